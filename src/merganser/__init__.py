@@ -1,0 +1,31 @@
+"""Verified posteriors of LISA massive black hole binaries, from a neural likelihood.
+
+Names load on first use, so that importing merganser does not import JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from merganser.errors import InputError
+    from merganser.output.model_file import load_model
+    from merganser.pipeline.configuration import config
+    from merganser.pipeline.inference import Result, infer
+    from merganser.pipeline.simulation import simulate
+
+__all__ = ["InputError", "Result", "config", "infer", "load_model", "simulate"]
+
+_HOMES = {
+    "InputError": "errors",
+    "Result": "pipeline.inference",
+    "config": "pipeline.configuration",
+    "infer": "pipeline.inference",
+    "load_model": "output.model_file",
+    "simulate": "pipeline.simulation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'merganser' has no attribute {name!r}")
+    return getattr(import_module(f"merganser.{_HOMES[name]}"), name)

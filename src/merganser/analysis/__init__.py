@@ -1,0 +1,1 @@
+"""From a recording to a verified posterior: values in, values out."""

@@ -1,0 +1,79 @@
+"""A template bank that covers the prior's masses and spins."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from merganser.analysis.prior import Prior
+from merganser.arrays import Array, Host
+from merganser.data.conditioning import Band
+from merganser.lisa.instrument import Instrument
+from merganser.lisa.noise import noise_spectrum
+from merganser.lisa.source import Binary
+from merganser.lisa.waveform import NODES, strains
+
+PROPOSALS = 8192
+#: A proposal is covered by a template that loses less than this share of its SNR.
+MISMATCH = 0.15
+
+
+class Templates(NamedTuple):
+    """Amplitude × f^(7/6) and cycles × f^(5/3), which splines follow well; the lowest frequency."""
+
+    amplitude: Float[Array, "rows nodes"]
+    cycles: Float[Array, "rows nodes"]
+    start: Float[Array, " rows"]
+
+
+class Bank(NamedTuple):
+    binaries: Binary
+    frequency: Float[Host, " nodes"]
+    templates: Templates
+
+
+def build_bank(prior: Prior, instrument: Instrument, band: Band, duration: float) -> Bank:
+    """Pick random binaries until each proposal is near one. The same inputs give the same bank."""
+    unit = np.random.default_rng(0).random((4, PROPOSALS))
+    unit[0] **= 3  # light binaries make more cycles, and need far more templates
+    binaries = prior.binaries(unit)
+    frequency = np.geomspace(*band, NODES)
+    amplitude, phase, time = map(np.asarray, strains(binaries, frequency))
+
+    heard = time > -duration
+    power = snr_density(amplitude * heard, frequency, instrument)
+    rows = np.flatnonzero(power.any(axis=1))
+    rows = rows[_cover(power[rows], phase[rows], frequency)]
+    templates = Templates(
+        amplitude[rows] * frequency ** (7 / 6),
+        phase[rows] * frequency ** (5 / 3) / (2 * np.pi),
+        frequency[heard[rows].argmax(axis=1)],
+    )
+    return Bank(Binary(*(np.asarray(column)[rows] for column in binaries)), frequency, templates)
+
+
+def snr_density(
+    amplitude: Float[Host, "*rows n"], frequency: Float[Host, " n"], instrument: Instrument
+) -> Float[Host, "*rows n"]:
+    """SNR² per unit of log frequency, up to a constant."""
+    weight = np.abs(instrument.transfer(frequency)) ** 2 / noise_spectrum(instrument, frequency)
+    return amplitude**2 * frequency * weight
+
+
+def _cover(
+    power: Float[Host, "rows n"], phase: Float[Host, "rows n"], frequency: Float[Host, " n"]
+) -> Int[Host, " kept"]:
+    """Greedy covering, with the mismatch to second order after the best time and phase shift."""
+    power = power / power.sum(axis=1, keepdims=True)
+    shape, left, kept = np.sqrt(power), np.arange(len(power)), []
+    while len(left):
+        kept.append(template := left[0])
+        weight = power[template]
+        centred = frequency - weight @ frequency
+        slope = centred / np.sqrt(weight @ centred**2 + 1e-300)
+        difference = phase[left] - phase[template]
+        mean, trend = difference @ weight, difference @ (weight * slope)
+        variance = difference**2 @ weight - mean**2 - trend**2
+        match = shape[left] @ shape[template] * np.exp(-variance / 2)
+        left = left[1:][match[1:] < 1 - MISMATCH]
+    return np.array(kept)

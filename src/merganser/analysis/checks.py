@@ -1,0 +1,80 @@
+"""The checks behind a verdict: of the sampler, of the network and of the fast likelihood."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from merganser.analysis.posterior import Posterior
+from merganser.analysis.segment import Segment
+from merganser.sampling.importance import efficiency, pareto_k
+
+DENSE_DRAWS = 32
+
+
+@dataclass(frozen=True)
+class Check:
+    """A measured value against its limit. `advice` says what a failure means and what to do."""
+
+    name: str
+    value: float
+    limit: float
+    passed: bool
+    advice: str
+
+
+def at_most(name: str, value: float, limit: float, advice: str) -> Check:
+    return Check(name, float(value), limit, bool(value <= limit), advice)
+
+
+def at_least(name: str, value: float, limit: float, advice: str) -> Check:
+    return Check(name, float(value), limit, bool(value >= limit), advice)
+
+
+def sampling_checks(posterior: Posterior, effective_samples: int) -> list[Check]:
+    """The checks that another round can cure."""
+    size, r_hat = posterior.convergence
+    mixing = "The chains mix too slowly. Raise [sampler] effective_samples, or try another seed."
+    checks = [
+        at_least("effective_sample_size", np.min(size), effective_samples, mixing),
+        at_most("r_hat", np.max(r_hat), 1.01, mixing),
+        at_most(
+            "divergences",
+            posterior.divergent_share,
+            0.01,
+            "Too many trajectories diverged, so part of the posterior may be missing. "
+            "Compare with --likelihood exact.",
+        ),
+    ]
+    if posterior.reach is None:
+        return checks
+    retrain = "Raise [training] simulations or max_rounds, or use --likelihood exact."
+    inaccurate = f"The neural likelihood is too far from the exact one. {retrain}"
+    log_weight = posterior.log_weight
+    shape = pareto_k(log_weight)
+    # k ignores the scale of the tail: it can be high where no weight is large enough to matter.
+    bounded = special.softmax(log_weight).max() * len(log_weight) < 3
+    return [
+        at_least("importance_efficiency", efficiency(log_weight), 0.9, inaccurate),
+        Check("pareto_k", shape, 0.7, bool(shape <= 0.7 or bounded), inaccurate),
+        at_most(
+            "outside_training_region",
+            float(np.mean(posterior.reach > 1)),
+            0.002,
+            f"The posterior leans on the edge of the network's training region. {retrain}",
+        ),
+        *checks,
+    ]
+
+
+def dense_check(posterior: Posterior, segment: Segment, rng: np.random.Generator) -> Check:
+    """The scatter (nat) between the fast likelihood and a dense one of the reported parameters."""
+    rows = rng.choice(len(posterior.log_likelihood), DENSE_DRAWS, replace=False)
+    dense = [segment.log_likelihood(posterior.sources.take(row)) for row in rows]
+    return at_most(
+        "dense_likelihood_error",
+        float(np.std(dense - posterior.log_likelihood[rows])),
+        0.05,
+        "The frequency nodes do not resolve this signal. Narrow [data] band, or shorten "
+        "[data] before_merger.",
+    )

@@ -1,0 +1,100 @@
+"""The analysis of one merger, from its trigger to its verdict."""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from merganser.analysis.chart import TIME
+from merganser.analysis.checks import DENSE_DRAWS, Check, at_least, dense_check, sampling_checks
+from merganser.analysis.climb import Peaks, climb
+from merganser.analysis.likelihoods import NeuralTarget
+from merganser.analysis.posterior import Posterior, draw_posterior
+from merganser.analysis.prior import Prior
+from merganser.analysis.residual import residual_checks
+from merganser.analysis.search import Trigger
+from merganser.analysis.segment import Segment
+from merganser.analysis.simulator import CountingSimulator, Simulator
+from merganser.analysis.zoom import FIRST_WIDTH, Effort, exact_proposals, neural_proposals
+from merganser.neural.surrogate import History
+from merganser.progress import Progress
+
+Likelihood = Literal["neural", "exact"]
+MAX_ATTEMPTS = 3
+
+
+class Model(NamedTuple):
+    """A trained likelihood, the simulator whose signals it compresses, and its training record."""
+
+    likelihood: NeuralTarget
+    simulator: Simulator
+    history: History
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What an analysis found. There is no posterior if the best fit lies far outside the prior."""
+
+    checks: list[Check]
+    simulator_calls: int = 0
+    rounds: int = 0
+    posterior: Posterior | None = None
+    model: Model | None = None
+
+
+def analyse_merger(
+    segment: Segment,
+    trigger: Trigger,
+    prior: Prior,
+    likelihood: Likelihood,
+    effort: Effort,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Findings:
+    """Climb, zoom, sample and check, with further rounds while the sampling checks fail."""
+    progress("climb", 0.0)
+    peaks = climb(segment, trigger, prior)
+    simulate = CountingSimulator(peaks.simulator, peaks.simulator_calls)
+    fit_checks = _fit_checks(segment, peaks, simulate, rng)
+    if not fit_checks[0].passed:
+        return Findings(fit_checks, simulate.calls)
+
+    if likelihood == "neural":
+        proposals = neural_proposals(peaks, simulate, effort, rng, progress)
+    else:
+        proposals = exact_proposals(peaks, effort, rng, progress)
+    for proposal in islice(proposals, MAX_ATTEMPTS):
+        chains = proposal.chains
+        posterior = draw_posterior(chains, peaks, simulate, effort.effective_samples, rng, progress)
+        if likelihood == "exact":
+            simulate.calls += posterior.evaluations
+        checks = sampling_checks(posterior, effort.effective_samples)
+        if all(check.passed for check in checks):
+            break
+
+    progress("check", 0.0)
+    checks += [dense_check(posterior, segment, rng), *fit_checks]
+    model = None
+    if isinstance(chains.target, NeuralTarget) and proposal.history:
+        model = Model(chains.target, peaks.simulator, proposal.history)
+    return Findings(checks, simulate.calls + DENSE_DRAWS, proposal.round, posterior, model)
+
+
+def _fit_checks(
+    segment: Segment, peaks: Peaks, simulate: CountingSimulator, rng: np.random.Generator
+) -> list[Check]:
+    """Whether the prior reaches the best fit, and then what that fit leaves in the data."""
+    chart, position = peaks.simulator.chart, np.asarray(peaks.modes.mean[0])
+    around = simulate(np.vstack([position, peaks.modes.widened(FIRST_WIDTH).draw(511, rng)]))
+    best = around.source.take(0)
+    worst = Prior._fields[np.median(around.excess, axis=0).argmax()]
+    cure = "Give data that hold the merger." if "time" in worst else f"Widen [prior] {worst}."
+    overlap = at_least(
+        "prior_overlap",
+        float(np.isfinite(around.log_prior).mean()),
+        0.005,
+        f"The best fit has {worst} = {getattr(best, worst):.6g}, far outside the prior. {cure}",
+    )
+    arrival = float(chart.epoch + position[TIME] - around.pivot.time[0])
+    return [overlap, *residual_checks(segment, best, arrival)]

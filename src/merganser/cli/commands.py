@@ -1,0 +1,115 @@
+"""Arguments and exit statuses. Each command imports its pipeline late, so that --help is quick."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from merganser.cli.display import progress_display, show_summary
+from merganser.errors import InputError
+
+EXIT_STATUS = {"passed": 0, "bad_input": 2, "no_source": 3, "failed": 4}
+
+app = typer.Typer(
+    help="Verified posteriors of LISA massive black hole binaries, from a neural likelihood.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="TOML settings; see `merganser config`.")
+]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Seed for every random draw.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an existing result.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"merganser {version('merganser')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def infer(
+    data: Annotated[Path, typer.Argument(help="An HDF5 file in the Spritz or Sangria layout.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the result.")],
+    config: ConfigFile = None,
+    likelihood: Annotated[
+        str | None, typer.Option(metavar="neural|exact", help="What the chains sample.")
+    ] = None,
+    waveform: Annotated[str | None, typer.Option(metavar="NAME", help="IMRPhenomD.")] = None,
+    seed: Seed = None,
+    force: Force = False,
+) -> None:
+    """Find the loudest merger and write its verified posterior.
+
+    Exit status: 0 passed, 2 bad input, 3 no source, 4 a check failed.
+    """
+    from merganser.pipeline import inference
+
+    with _refusing_bad_input(), progress_display() as progress:
+        result = inference.infer(
+            data,
+            out,
+            config=config,
+            likelihood=likelihood,
+            waveform=waveform,
+            seed=seed,
+            force=force,
+            progress=progress,
+        )
+    show_summary(result.summary, out)
+    raise typer.Exit(EXIT_STATUS[result.verdict])
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The HDF5 file to write.")],
+    config: ConfigFile = None,
+    like: Annotated[
+        Path | None,
+        typer.Option(metavar="DATA", help="Copy this file's times, instrument and catalogue."),
+    ] = None,
+    noise: Annotated[bool, typer.Option(help="Add instrument noise.")] = True,
+    seed: Seed = None,
+    force: Force = False,
+) -> None:
+    """Write simulated data in the LDC's layout."""
+    from merganser.pipeline import simulation
+
+    with _refusing_bad_input(), progress_display() as progress:
+        simulation.simulate(
+            out, config=config, like=like, noise=noise, seed=seed, force=force, progress=progress
+        )
+    typer.echo(f"Wrote {out}")
+
+
+@app.command()
+def config() -> None:
+    """Print the default configuration, with comments."""
+    from merganser.pipeline import configuration
+
+    typer.echo(configuration.config(), nl=False)
+
+
+@contextmanager
+def _refusing_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(EXIT_STATUS["bad_input"]) from error

@@ -1,0 +1,66 @@
+"""Progress while a command runs, and the closing table."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+
+from merganser.progress import Progress
+
+COLOURS = {"passed": "green", "failed": "red", "no_source": "yellow"}
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    """A bar for each stage on a terminal; otherwise a line as each one starts."""
+    console = Console(stderr=True, markup=False, highlight=False)
+    columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TimeElapsedColumn()
+    display = bars.Progress(*columns, console=console, disable=not console.is_terminal)
+
+    def report(stage: str, done: float) -> None:
+        if not display.tasks or display.tasks[-1].description != stage:
+            for task in display.task_ids:
+                display.update(task, completed=1)
+            display.add_task(stage, total=1)
+            if not console.is_terminal:
+                console.print(stage)
+        display.update(display.task_ids[-1], completed=done)
+
+    with display:
+        yield report
+
+
+def show_summary(summary: dict[str, Any], out: Path) -> None:
+    """The parameters, the sky modes, the checks, and last the verdict with its reasons."""
+    console = Console(markup=False, highlight=False)
+    if summary["parameters"]:
+        table = Table("parameter", "median", "5%", "95%", box=box.SIMPLE_HEAD)
+        for name, interval in summary["parameters"].items():
+            width = max(interval["high"] - interval["low"], 1e-12)
+            decimals = max(0, 2 - math.floor(math.log10(width)))
+            table.add_row(name, *(f"{value:.{decimals}f}" for value in interval.values()))
+        console.print(table)
+    table = Table("check", "value", "limit", "", box=box.SIMPLE_HEAD)
+    for name, check in summary["checks"].items():
+        value = "undefined" if check["value"] is None else f"{check['value']:.5g}"
+        table.add_row(name, value, f"{check['limit']:g}", "ok" if check["passed"] else "FAILED")
+    console.print(table)
+
+    lines = [f"SNR {summary['snr']:.1f}"]
+    if summary["log_bayes_factor_error"] is not None:
+        bayes = f"{summary['log_bayes_factor']:.2f} ± {summary['log_bayes_factor_error']:.2g}"
+        weights = ", ".join(f"{mode['weight']:.3g}" for mode in summary["sky_modes"])
+        lines += [f"log Bayes factor {bayes}", f"sky modes weigh {weights}"]
+    lines += [
+        f"{summary['simulator_calls']:,} waveforms, {summary['wall_seconds']:.1f} s, in {out}"
+    ]
+    console.print("\n".join(lines), soft_wrap=True)
+    console.print(f"Verdict: {summary['verdict']}", style=f"bold {COLOURS[summary['verdict']]}")
+    for reason in summary["reasons"]:
+        console.print(f"- {reason}", soft_wrap=True)

@@ -1,0 +1,1 @@
+"""Data: file formats, and the conditioning of time series."""

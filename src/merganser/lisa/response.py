@@ -1,0 +1,66 @@
+"""The frequency-domain TDI response on moving orbits with six unequal travel times."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Complex, Float
+
+from merganser.arrays import Array, Scalar
+from merganser.lisa.frames import arrival_time, wave_basis
+from merganser.lisa.orbits import LINKS, Orbit
+from merganser.lisa.source import Source, circular_amplitudes
+from merganser.lisa.waveform import Strain
+
+#: Rows A and E in terms of X, Y, Z.
+TO_AE = np.array([[-1, 0, 1], [1, -2, 1]]) / np.sqrt([[2], [6]])
+
+
+def tdi_spectrum(
+    source: Source,
+    strain: Strain,
+    frequency: Float[Array, " n"],
+    orbit: Orbit,
+    second_generation: Bool[Array, ""],
+    epoch: Scalar,
+) -> Complex[Array, "3 n"]:
+    """The Fourier transform of X, Y, Z in fractional frequency, with time counted from `epoch`.
+
+    With D(τ) = exp(−2πifτ), and the geometry taken when each frequency arrives:
+
+        y_rs = H(n_rs) [D(L_rs + k·x_s) − D(k·x_r)] / 2(1 − k·n_rs)
+        X1 = (1 − D12 D21)(y13 + D13 y31) − (1 − D13 D31)(y12 + D12 y21)
+        X2 = (1 − D12 D21 D13 D31) X1
+    """
+    omega = 2 * np.pi * frequency
+    basis = wave_basis(source.ecliptic_longitude, source.ecliptic_latitude)
+    time = arrival_time(source.coalescence_time + strain.time, basis[0], orbit)
+    offset = orbit.offsets_along(basis, time)
+    left, right = circular_amplitudes(source)
+    plus, cross = left + right, 1j * (left - right)
+
+    wavefront = _turn(omega * offset[:, 0])
+    delay = dict(zip(LINKS, _turn(omega * orbit.travel_times(time)), strict=True))
+    link = {}
+    for r, s in LINKS[:3]:
+        along, west, north = offset[r] - offset[s]
+        square = along**2 + west**2 + north**2
+        cosine = along / jnp.sqrt(square)
+        stretch = (plus * (west**2 - north**2) + cross * (2 * west * north)) * (0.5 / square)
+        for i, j, sign in ((r, s, 1), (s, r, -1)):
+            # The stretch vanishes with the denominator, for a wave that runs along the arm.
+            gain = stretch * (1 / jnp.maximum(1 - sign * cosine, 1e-12))
+            link[i, j] = gain * (delay[i, j] * wavefront[j] - wavefront[i])
+
+    def michelson(i: int, j: int, m: int) -> Array:
+        trip_j, trip_m = delay[i, j] * delay[j, i], delay[i, m] * delay[m, i]
+        first = (1 - trip_j) * (link[i, m] + delay[i, m] * link[m, i])
+        first -= (1 - trip_m) * (link[i, j] + delay[i, j] * link[j, i])
+        return first * jnp.where(second_generation, 1 - trip_j * trip_m, 1)
+
+    merger = source.coalescence_time - epoch + orbit.centre_along(basis[0], time)
+    wave = strain.amplitude * _turn(strain.phase + omega * merger)
+    return wave * jnp.stack([michelson(0, 1, 2), michelson(1, 2, 0), michelson(2, 0, 1)])
+
+
+def _turn(angle: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:
+    """exp(−i angle)."""
+    return jnp.cos(angle) - 1j * jnp.sin(angle)

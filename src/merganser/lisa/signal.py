@@ -1,0 +1,104 @@
+"""A source's TDI time series, by an inverse Fourier transform on a dense grid."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import jax
+import numpy as np
+from jaxtyping import Complex, Float
+from scipy import fft, special
+from scipy.constants import day as DAY
+
+from merganser.arrays import Host
+from merganser.lisa.instrument import Instrument
+from merganser.lisa.response import tdi_spectrum
+from merganser.lisa.source import Source
+from merganser.lisa.waveform import BATCH, as_rows, chirp_frequency, cutoff_frequency, strains
+from merganser.runtime import in_batches
+
+
+@dataclass(frozen=True)
+class Span:
+    """`size` samples, one each `cadence` seconds from the mission time `start`."""
+
+    start: float
+    cadence: float
+    size: int
+
+    @property
+    def duration(self) -> float:
+        return self.size * self.cadence
+
+    @property
+    def end(self) -> float:
+        return self.start + self.duration
+
+    @property
+    def times(self) -> Float[Host, " size"]:
+        return self.start + self.cadence * np.arange(self.size)
+
+
+@dataclass(frozen=True)
+class FourierGrid:
+    """Frequencies fine enough that a chirp does not wrap around onto a span.
+
+    The inspiral is faded in during the `lead` seconds before the span.
+    """
+
+    span: Span
+    lead: float
+    length: int
+
+    @classmethod
+    def around(cls, span: Span, chirp_mass: float, merger: float) -> Self:
+        remaining = max(merger - span.start, 0) + DAY
+        # A fade in frequency acts as one in time only if it is slow beside this.
+        fresnel_time = np.sqrt(8 * remaining / (3 * chirp_frequency(chirp_mass, remaining)))
+        lead = 10 * float(fresnel_time)
+        duration = max(span.end, merger) - min(span.start, merger) + 1.2 * lead
+        return cls(span, lead, fft.next_fast_len(int(duration / span.cadence), real=True))
+
+    def frequency(self, highest: float) -> Float[Host, " n"]:
+        """The grid from its first positive frequency up to `highest` (Hz)."""
+        grid = fft.rfftfreq(self.length, self.span.cadence)[1:]
+        return grid[grid <= highest]
+
+    def fade_in(self, time: Float[Host, "*shape"]) -> Float[Host, "*shape"]:
+        """The weight of what is emitted at `time`."""
+        return smooth_step(time, self.span.start - self.lead, self.span.start - 0.2 * self.lead)
+
+    def to_time(self, spectrum: Complex[Host, "*rows n"]) -> Float[Host, "*rows size"]:
+        """The span's samples, from a spectrum on `frequency` with the span's start as epoch."""
+        padded = np.pad(spectrum, [(0, 0)] * (spectrum.ndim - 1) + [(1, 0)])
+        return fft.irfft(padded, self.length, workers=-1)[..., : self.span.size] / self.span.cadence
+
+
+def smooth_step(x: Float[Host, "*shape"], zero: float, one: float) -> Float[Host, "*shape"]:
+    """An error function that goes from 0 at `zero` to 1 at `one`, within 10⁻⁶."""
+    return special.ndtr(9.6 * ((x - zero) / (one - zero) - 0.5))
+
+
+_spectrum_rows = jax.jit(jax.vmap(tdi_spectrum, in_axes=(None, 0, 0, None, None, None)))
+
+
+def tdi_signal(source: Source, instrument: Instrument, span: Span) -> Float[Host, "3 size"]:
+    """X, Y, Z in fractional frequency. The top quarter below the Nyquist frequency fades out."""
+    source = Source(*map(np.float64, source))
+    merger, nyquist = float(source.coalescence_time), 0.5 / span.cadence
+    grid = FourierGrid.around(span, float(source.chirp_mass), merger)
+    frequency = grid.frequency(float(cutoff_frequency(source.binary)))
+    rows = as_rows(frequency)
+    strain = strains(source.binary, rows)
+    fade = grid.fade_in(merger + np.asarray(strain.time)) * smooth_step(
+        rows, nyquist, 0.75 * nyquist
+    )
+    orbit = instrument.orbit(span.start - grid.lead, max(span.end, merger) + DAY)
+    spectrum = in_batches(
+        lambda *batch: _spectrum_rows(
+            source, *batch, orbit, instrument.second_generation, span.start
+        ),
+        strain._replace(amplitude=strain.amplitude * fade),
+        rows,
+        size=BATCH,
+    )
+    return grid.to_time(np.moveaxis(spectrum, 1, 0).reshape(3, -1)[:, : len(frequency)])

@@ -1,0 +1,1 @@
+"""Compression and conditional density estimation. Networks run in float32 on centred inputs."""

@@ -1,0 +1,51 @@
+"""Principal components: a basis for signals, and whitening for a network's inputs."""
+
+from typing import Self
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float
+
+from merganser.arrays import Array, Host
+
+
+class Projection(eqx.Module):
+    """The affine map x ↦ (x − mean) @ matrix."""
+
+    mean: Float[Array, " inputs"]
+    matrix: Float[Array, "inputs outputs"]
+
+    def __call__(self, x: Float[Array, "*rows inputs"]) -> Float[Array, "*rows outputs"]:
+        return (x - self.mean) @ self.matrix
+
+    @classmethod
+    def whitening(cls, x: Float[Host, "rows inputs"], weights: Float[Host, " rows"]) -> Self:
+        """Give `x` zero mean and unit covariance. Directions that do not vary map to zero."""
+        mean = np.average(x, axis=0, weights=weights)
+        spread = np.sqrt(np.average((x - mean) ** 2, axis=0, weights=weights))
+        spread[spread <= 1e-13 * np.abs(mean)] = np.inf
+        _, variance, axes = _principal_axes((x - mean) / spread, weights)
+        return cls(mean, axes / spread[:, None] / np.sqrt(variance + 1e-11))
+
+
+def principal_components(
+    signals: Float[Host, "rows size"], weights: Float[Host, " rows"], tolerance: float, step: int
+) -> tuple[Projection, Float[Host, " size"]]:
+    """An orthonormal basis for whitened signals, and the variance along every principal axis.
+
+    The rank is the least multiple of `step` that leaves a root-mean-square residual below
+    `tolerance`, in noise units. Few distinct ranks mean few distinct programs to compile.
+    """
+    mean, variance, axes = _principal_axes(signals, weights)
+    needed = np.sum(np.cumsum(variance[::-1]) > tolerance**2)
+    rank = step * max(1, -(-needed // step))
+    return Projection(mean, np.ascontiguousarray(axes[:, :rank])), variance
+
+
+def _principal_axes(
+    x: Float[Host, "rows size"], weights: Float[Host, " rows"]
+) -> tuple[Float[Host, " size"], Float[Host, " size"], Float[Host, "size size"]]:
+    mean = np.average(x, axis=0, weights=weights)
+    scaled = (x - mean) * np.sqrt(weights / weights.sum())[:, None]
+    variance, axes = np.linalg.eigh(scaled.T @ scaled)
+    return mean, np.maximum(variance[::-1], 0), axes[:, ::-1]

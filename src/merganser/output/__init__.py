@@ -1,0 +1,1 @@
+"""What a run leaves behind: result and model files, and plots."""

@@ -1,0 +1,85 @@
+"""The contents of `summary.json`."""
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from merganser.analysis.checks import Check
+from merganser.analysis.merger import Findings
+from merganser.analysis.posterior import Posterior
+from merganser.analysis.search import Trigger
+from merganser.arrays import Host
+from merganser.output.draws import unwrap
+from merganser.sampling.importance import efficiency
+
+FORMAT_VERSION = 1
+
+
+def summarise(trigger: Trigger, findings: Findings) -> dict[str, Any]:
+    """Plain JSON values. Figures that a run did not reach are null."""
+    checks = {check.name: check for check in findings.checks}
+    failed = [check for check in findings.checks if not check.passed]
+    verdict = "no_source" if not checks["search_snr"].passed else "failed" if failed else "passed"
+    posterior = findings.posterior
+    return {
+        "format_version": FORMAT_VERSION,
+        "verdict": verdict,
+        "reasons": list(dict.fromkeys(check.advice for check in failed)),
+        "checks": {name: _describe(check) for name, check in checks.items()},
+        "snr": float(np.median(posterior.snr) if posterior else trigger.snr[0]),
+        "importance_efficiency": posterior and efficiency(posterior.log_weight),
+        **{
+            name: _finite(checks[name].value) if name in checks else None
+            for name in ("pareto_k", "effective_sample_size", "r_hat")
+        },
+        "log_bayes_factor": posterior and _finite(posterior.log_bayes_factor),
+        "log_bayes_factor_error": posterior and _finite(posterior.log_bayes_factor_error),
+        "nan_log_densities": posterior and posterior.not_a_number,
+        "rounds": findings.rounds,
+        "simulator_calls": findings.simulator_calls,
+        "search_templates": trigger.templates,
+        "sky_modes": _sky_modes(posterior) if posterior else [],
+        "parameters": _intervals(posterior.variables) if posterior else {},
+        "versions": {"python": platform.python_version()}
+        | {
+            name: version(name)
+            for name in ("merganser", "jax", "blackjax", "ripplegw", "lisaorbits")
+        },
+    }
+
+
+def _describe(check: Check) -> dict[str, Any]:
+    return {"value": _finite(check.value), "limit": check.limit, "passed": check.passed}
+
+
+def _finite(value: float) -> float | None:
+    return value if np.isfinite(value) else None
+
+
+def _sky_modes(posterior: Posterior) -> list[dict[str, Any]]:
+    modes, counts = np.unique_counts(posterior.sky_mode)
+    return [
+        {
+            "sky_mode": int(mode),
+            "quarter_turns": int(mode % 4),
+            "reflected": bool(mode >= 4),
+            "weight": float(count / counts.sum()),
+            "parameters": _intervals(
+                {name: x[posterior.sky_mode == mode] for name, x in posterior.variables.items()}
+            ),
+        }
+        for count, mode in sorted(zip(counts, modes, strict=True), reverse=True)
+    ]
+
+
+def _intervals(variables: dict[str, Host]) -> dict[str, dict[str, float]]:
+    """Medians and central 90% intervals. A longitude's interval may pass 0 or 2π."""
+    intervals = {}
+    for name, values in variables.items():
+        if "longitude" in name:
+            values = unwrap(values, 2 * np.pi)
+        quantiles = np.quantile(values, [0.5, 0.05, 0.95]).tolist()
+        intervals[name] = dict(zip(("median", "low", "high"), quantiles, strict=True))
+    return intervals

@@ -1,0 +1,5 @@
+"""Many-chain MCMC with mode jumps, importance weights and evidence, for any log-density."""
+
+from merganser.runtime import enable_float64
+
+enable_float64()
