@@ -17,7 +17,7 @@ def enable_float64() -> None:
 
 def enable_cache() -> None:
     """Keep compiled code in `$XDG_CACHE_HOME/merganser`, unless JAX already has a cache folder."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "merganser"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

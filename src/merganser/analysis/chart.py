@@ -7,6 +7,8 @@ A position holds, in order:
 - when the pivot frequency arrives, in seconds after the chart's epoch;
 - the longitude and the Mercator latitude in the constellation's frame at that epoch;
 - the two complex amplitudes z± that the constellation's plane sees at the pivot, in noise units.
+
+The chirp mass and χ_PN are counted from a ridge that follows δ and χ_a.
 """
 
 from typing import NamedTuple
@@ -18,6 +20,7 @@ import numpy as np
 from jaxtyping import Complex, Float, Int
 
 from merganser.analysis.prior import Prior
+from merganser.analysis.ridge import Ridge
 from merganser.arrays import Array, Host, Key
 from merganser.lisa.frames import Angles, rotate, wave_basis
 from merganser.lisa.source import Binary, Source
@@ -47,6 +50,7 @@ class Chart(eqx.Module):
     """
 
     prior: Prior
+    ridge: Ridge
     epoch: Float[Array, ""]
     axes: Float[Array, "3 3"]
     origin: Float[Array, " 3"]
@@ -55,8 +59,16 @@ class Chart(eqx.Module):
     snr: Float[Array, ""]
     longitude: Float[Array, ""]
 
+    def binary(self, position: Position) -> Binary:
+        log_mass, delta, leading, antisymmetric = self.ridge.bend(position)
+        symmetric = (leading - delta * antisymmetric) / _spin_weight(delta)
+        ratio = (1 - delta) / (1 + delta)
+        return Binary(
+            jnp.exp(log_mass), ratio, symmetric + antisymmetric, symmetric - antisymmetric
+        )
+
     def source(self, position: Position, strain: Strain) -> Source:
-        """The source, given its binary's strain at the pivot. (ψ, φ) is one of four equal choices."""
+        """The source, given its strain at the pivot. (ψ, φ) is one of four equal choices."""
         pivot = Pivot(jnp.log(strain.amplitude), strain.time)
         circular, root, _ = self._polarisations(position)
         distance, time = self._distance_and_time(position, root, pivot)
@@ -65,7 +77,7 @@ class Chart(eqx.Module):
         local = Angles(position[LONGITUDE], latitude(position), (right - left) / 4)
         sky = rotate(local, self.axes.T)
         return Source(
-            *binary(position),
+            *self.binary(position),
             luminosity_distance=distance,
             inclination=2 * jnp.arctan(jnp.sqrt(root[0] / root[1])),
             polarization=sky.polarization,
@@ -75,10 +87,16 @@ class Chart(eqx.Module):
             coalescence_time=time,
         )
 
+    def arrival(self, position: Position, pivot: Pivot) -> Float[Array, ""]:
+        """When the merger reaches `origin`."""
+        return self.epoch + position[TIME] - pivot.time
+
     def excess(self, position: Position, pivot: Pivot) -> Float[Array, " 6"]:
         """How far the source lies outside each of the prior's ranges."""
         root = self._polarisations(position)[1]
-        return self.prior.excess(binary(position), *self._distance_and_time(position, root, pivot))
+        return self.prior.excess(
+            self.binary(position), *self._distance_and_time(position, root, pivot)
+        )
 
     def log_prior(self, position: Position, pivot: Pivot) -> Float[Array, ""]:
         """The normalised prior density of the position, Jacobian included."""
@@ -147,19 +165,12 @@ class Chart(eqx.Module):
         self, position: Position, root: Float[Array, " 2"], pivot: Pivot
     ) -> tuple[Float[Array, ""], Float[Array, ""]]:
         k = wave_basis(position[LONGITUDE], latitude(position))[0]
-        time = self.epoch + position[TIME] - pivot.time - k @ (self.axes @ self.origin)
+        time = self.arrival(position, pivot) - k @ (self.axes @ self.origin)
         return self.gain * jnp.exp(pivot.log_amplitude) / root.sum() ** 2, time
 
 
-def binary(position: Float[Array, "11 *rows"]) -> Binary:
-    log_mass, delta, leading, antisymmetric = position[:4]
-    symmetric = (leading - delta * antisymmetric) / _spin_weight(delta)
-    ratio = (1 - delta) / (1 + delta)
-    return Binary(jnp.exp(log_mass), ratio, symmetric + antisymmetric, symmetric - antisymmetric)
-
-
 def binary_coordinates(binaries: Binary) -> Float[Host, "rows 4"]:
-    """The inverse of `binary`."""
+    """The first four coordinates, where the ridge is flat."""
     mass, ratio, chi_1, chi_2 = map(np.asarray, binaries)
     delta, antisymmetric = (1 - ratio) / (1 + ratio), (chi_1 - chi_2) / 2
     leading = (chi_1 + chi_2) / 2 * _spin_weight(delta) + delta * antisymmetric

@@ -70,7 +70,7 @@ def sampling_checks(posterior: Posterior, effective_samples: int) -> list[Check]
 def dense_check(posterior: Posterior, segment: Segment, rng: np.random.Generator) -> Check:
     """The scatter (nat) between the fast likelihood and a dense one of the reported parameters."""
     rows = rng.choice(len(posterior.log_likelihood), DENSE_DRAWS, replace=False)
-    dense = [segment.log_likelihood(posterior.sources.take(row)) for row in rows]
+    dense = [segment.log_likelihood(posterior.sources.take(row)) for row in rows.tolist()]
     return at_most(
         "dense_likelihood_error",
         float(np.std(dense - posterior.log_likelihood[rows])),

@@ -1,4 +1,4 @@
-"""From a trigger to the peak of every sky mode, by damped Gauss–Newton steps on the simulator."""
+"""From a trigger to the peak of every sky mode, and to coordinates that suit them."""
 
 from dataclasses import dataclass, replace
 
@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from merganser.analysis.ascent import DEPTH, Summits, ascend, fit_amplitudes
 from merganser.analysis.bank import snr_density
 from merganser.analysis.chart import (
     AMPLITUDES,
@@ -17,22 +18,19 @@ from merganser.analysis.chart import (
     binary_coordinates,
 )
 from merganser.analysis.prior import Prior
+from merganser.analysis.ridge import ACROSS, ALONG, Ridge
 from merganser.analysis.search import Trigger
 from merganser.analysis.segment import Segment
-from merganser.analysis.simulator import CountingSimulator, Simulator
+from merganser.analysis.simulator import CountingSimulator, Simulator, binary_batch
 from merganser.arrays import Array, Host
 from merganser.lisa.frames import constellation_axes
 from merganser.lisa.orbits import Orbit
 from merganser.lisa.source import Binary
-from merganser.lisa.waveform import NODES, strains
+from merganser.lisa.waveform import BATCH, NODES, strains
+from merganser.runtime import in_batches
 from merganser.sampling.mixture import Mixture
 
-DAMPING = np.array([0, 1e-2, 1, 1e2, 1e4])
-MAX_STEPS = 40
-#: Peaks this far (nat) below the highest cannot matter, whatever their volume and prior.
-DEPTH = 50.0
-#: The residual, in noise units, for leaving the prior by its whole range.
-WALL = 300.0
+CREST_POINTS = 48
 
 
 @dataclass(frozen=True)
@@ -44,99 +42,59 @@ class Peaks:
     simulator_calls: int
 
 
-def climb(segment: Segment, trigger: Trigger, prior: Prior) -> Peaks:
+def climb(segment: Segment, trigger: Trigger, prior: Prior, rng: np.random.Generator) -> Peaks:
     """Fit from each of the trigger's templates, then from all eight images of the best fit."""
     chart, starts = _first_guess(segment, trigger, prior)
     simulate = CountingSimulator(
         Simulator.build(segment, chart, trigger.binary, trigger.arrival_time[0])
     )
-    best = _ascend(simulate, _fit_amplitudes(simulate, starts))[0][0]
+    summits = ascend(simulate, fit_amplitudes(simulate, starts))
+    best, fit = summits.position[0], simulate(summits.position[:1])
 
-    fit = simulate(best[None])
-    chart = replace(chart, snr=np.array(np.linalg.norm(fit.signal)))
-    reference = Binary(*np.clip(np.ravel(fit.source.binary), *np.array(prior[:4]).T))
-    arrival = float(chart.epoch + best[TIME] - fit.pivot.time[0])
-    simulate.simulator = Simulator.build(segment, chart, reference, arrival)
+    ridge = _trace_ridge(simulate, summits, rng)
+    chart = replace(chart, ridge=ridge, snr=np.array(np.linalg.norm(fit.signal)))
+    reference = Binary(*np.clip(np.array(fit.source.binary)[:, 0], *np.array(prior[:4]).T))
+    simulate.simulator = Simulator.build(segment, chart, reference, float(fit.arrival[0]))
 
     for _ in range(3):
-        start_cost = (_residual(simulate, best[None, None]) ** 2).sum() / 2
-        peaks, cost, factor = _ascend(simulate, np.asarray(_images(chart, best)))
-        best = peaks[0]
+        start = ((simulate(best[None]).signal - simulate.simulator.data) ** 2).sum() / 2
+        summits = ascend(simulate, np.asarray(_images(chart, best)))
+        best = summits.position[0]
         # Images of a fit that was far below the highest peak may have missed other peaks.
-        if start_cost < cost[0] + 10:
+        if start < summits.cost[0] + 10:
             break
 
     chart = replace(chart, longitude=np.array(best[LONGITUDE] % (2 * np.pi)))
-    peaks = np.array([np.asarray(_images(chart, peak))[0] for peak in peaks])
-    kept = _distinct(peaks, cost, factor)
-    modes = Mixture.build(np.exp((cost[0] - cost[kept]) / 25), peaks[kept], factor[kept])
+    wrapped = np.array([np.asarray(_images(chart, peak))[0] for peak in summits.position])
+    modes = _laplace_mixture(summits._replace(position=wrapped))
     return Peaks(replace(simulate.simulator, chart=chart), modes, simulate.calls)
 
 
-def _ascend(
-    simulate: CountingSimulator, starts: Float[Host, "starts 11"]
-) -> tuple[Float[Host, "starts 11"], Float[Host, " starts"], Float[Host, "starts 11 11"]]:
-    """Peaks, their −log L up to a constant, and their covariances' factors, highest first."""
-    chart = simulate.simulator.chart
-    scale = _scales(chart)
-    step = scale / chart.snr * np.array([1e-4, *[1e-3] * 4, *[1e-2] * 6])
-    identity = np.eye(DIMENSIONS)
-    peaks, cost = starts.copy(), np.full(len(starts), np.inf)
-    factor = np.empty((len(starts), DIMENSIONS, DIMENSIONS))
-    damping, active = np.ones(len(starts)), np.arange(len(starts))
-    for _ in range(MAX_STEPS):
-        around = _residual(simulate, peaks[active, None] + np.vstack([0 * step, identity * step]))
-        residual, slopes = around[:, 0], (around[:, 1:] - around[:, :1]) * (scale / step)[:, None]
-        cost[active] = (residual**2).sum(axis=1) / 2
-        signal_slopes = slopes[..., : len(simulate.simulator.data)]
-        fisher = signal_slopes @ signal_slopes.mT + identity
-        factor[active] = scale[:, None] * np.linalg.inv(np.linalg.cholesky(fisher)).mT
-
-        ladder = 0.3 + damping[active, None] * DAMPING
-        system = (slopes @ slopes.mT)[:, None] + ladder[..., None, None] * identity
-        moves = np.linalg.solve(system, (slopes @ residual[..., None])[:, None])[..., 0]
-        moves /= np.maximum(np.abs(moves).max(axis=2, keepdims=True), 1)
-        trials = peaks[active, None] - moves * scale
-        costs = (_residual(simulate, trials) ** 2).sum(axis=2) / 2
-
-        pick = np.arange(len(active)), costs.argmin(axis=1)
-        gain = cost[active] - costs[pick]
-        better = gain > 0
-        peaks[active[better]], cost[active[better]] = trials[pick][better], costs[pick][better]
-        damping[active] = np.where(better, ladder[pick] * 0.3, damping[active] * 1e4)
-        behind = np.maximum(cost[active] - cost.min() - DEPTH, 0)
-        active = active[np.where(better, gain > 0.01 + 0.005 * behind, damping[active] < 1e9)]
-        if not len(active):
-            break
-    order = np.argsort(cost)
-    return peaks[order], cost[order], factor[order]
+def prefer_inside(
+    chart: Chart, draws: Float[Host, "rows 11"], count: int
+) -> Float[Host, "count 11"]:
+    """The first draws whose masses and spins are in the prior, and others if those are too few."""
+    chart = jax.device_put(chart)
+    values = np.array(in_batches(lambda rows: binary_batch(chart, rows), draws, size=BATCH)).T
+    low, high = np.array(chart.prior[:4]).T
+    outside = ((values < low) | (values > high)).any(axis=1)
+    return draws[np.argsort(outside, kind="stable")[:count]]
 
 
-def _scales(chart: Chart) -> Float[Host, " 11"]:
-    """The widest that a step, or the Laplace approximation, may be in each coordinate."""
-    ratio, *spins = np.ptp(chart.prior[1:4], axis=1)
-    binary = [0.3, ratio / 4, max(spins) / 5, max(spins) / 5]
-    return np.array([*binary, 1 / chart.pivot_frequency, 0.4, 0.5, *[chart.snr] * 4])
-
-
-def _residual(
-    simulate: CountingSimulator, positions: Float[Host, "starts each 11"]
-) -> Float[Host, "starts each size"]:
-    """Signal minus data, then the penalties for leaving the prior."""
-    fit = simulate(positions.reshape(-1, DIMENSIONS))
-    residual = np.hstack([fit.signal - simulate.simulator.data, WALL * fit.excess])
-    return residual.reshape(*positions.shape[:2], -1)
-
-
-def _fit_amplitudes(
-    simulate: CountingSimulator, starts: Float[Host, "starts 11"]
-) -> Float[Host, "starts 11"]:
-    """Solve for the four coordinates in which the signal is linear."""
-    trials = np.repeat(starts[:, None], 4, axis=1)
-    trials[..., AMPLITUDES] = 1e3 * np.eye(4)
-    basis = simulate(trials.reshape(-1, DIMENSIONS)).signal.reshape(len(starts), 4, -1) / 1e3
-    amplitudes = simulate.simulator.data @ np.linalg.pinv(basis)
-    return np.hstack([starts[:, : AMPLITUDES.start], amplitudes])
+def _trace_ridge(simulate: CountingSimulator, summits: Summits, rng: np.random.Generator) -> Ridge:
+    """Scatter δ and χ_a ever farther from the best fit, and climb to the crest from each point."""
+    peak, covariance = summits.position[0], summits.factor[0] @ summits.factor[0].T
+    along = np.linalg.cholesky(covariance[np.ix_(ALONG, ALONG)])
+    directions = np.linalg.solve(along, covariance[ALONG]) * (np.arange(DIMENSIONS) <= TIME)
+    ridge = Ridge.flat(peak[ALONG], 3 * np.sqrt(covariance[ALONG, ALONG]))
+    for width in (1.5, 5.0):
+        chart = replace(simulate.simulator.chart, ridge=ridge)
+        simulate.simulator = replace(simulate.simulator, chart=chart)
+        draws = peak + width * rng.standard_normal((32 * CREST_POINTS, 2)) @ directions
+        starts = prefer_inside(chart, draws, CREST_POINTS)
+        crest = ascend(simulate, starts, np.r_[ACROSS, TIME, AMPLITUDES], wall=0.0, max_steps=4)
+        ridge = ridge.straightened(crest.position, np.exp((crest.cost[0] - crest.cost) / 15))
+    return ridge
 
 
 def _first_guess(segment: Segment, trigger: Trigger, prior: Prior) -> tuple[Chart, Host]:
@@ -155,6 +113,7 @@ def _first_guess(segment: Segment, trigger: Trigger, prior: Prior) -> tuple[Char
     axes, origin = _pose(segment.instrument.orbit(arrival[0] - 1e4, arrival[0] + 1e4), arrival[0])
     chart = Chart(
         prior=prior,
+        ridge=Ridge.flat(np.zeros(2), np.ones(2)),
         epoch=np.array(arrival[0]),
         axes=np.asarray(axes),
         origin=np.asarray(origin),
@@ -170,13 +129,15 @@ def _first_guess(segment: Segment, trigger: Trigger, prior: Prior) -> tuple[Char
     return chart, starts
 
 
-def _distinct(peaks: Host, cost: Host, factor: Host) -> list[int]:
-    """The peaks that are high enough to matter, less those within 1σ of a higher one."""
+def _laplace_mixture(summits: Summits) -> Mixture:
+    """The summits high enough to matter, less those within 1σ of a higher one."""
+    position, cost, factor = summits
     kept: list[int] = []
     for i in np.flatnonzero(cost < cost[0] + DEPTH):
-        if all(np.linalg.norm(np.linalg.solve(factor[j], peaks[i] - peaks[j])) > 1 for j in kept):
+        offsets = (np.linalg.solve(factor[j], position[i] - position[j]) for j in kept)
+        if all(np.linalg.norm(offset) > 1 for offset in offsets):
             kept.append(int(i))
-    return kept
+    return Mixture.build(np.exp(2 * (cost[0] - cost[kept]) / DEPTH), position[kept], factor[kept])
 
 
 @jax.jit

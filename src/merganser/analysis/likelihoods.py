@@ -5,7 +5,6 @@ Both log-likelihoods are ratios to the noise-only hypothesis, (d|h) − (h|h)/2.
 
 from typing import ClassVar, Self
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Float
@@ -72,7 +71,8 @@ def training_set(simulated: Simulated) -> Simulations:
 # The sampler calls a target in several places; these are traced once for all of them.
 @jax.jit
 def _exact(simulator: Simulator, position: Position) -> Density:
-    fit = simulator.observe(position, phenom_d(waveform_binary(position), simulator.frequency))
+    strain = phenom_d(waveform_binary(simulator.chart, position), simulator.frequency)
+    fit = simulator.observe(position, strain)
     return Density(fit.log_prior, fit.log_likelihood)
 
 

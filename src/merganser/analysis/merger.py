@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from merganser.analysis.chart import TIME
 from merganser.analysis.checks import DENSE_DRAWS, Check, at_least, dense_check, sampling_checks
 from merganser.analysis.climb import Peaks, climb
 from merganser.analysis.likelihoods import NeuralTarget
@@ -19,16 +18,18 @@ from merganser.analysis.simulator import CountingSimulator, Simulator
 from merganser.analysis.zoom import FIRST_WIDTH, Effort, exact_proposals, neural_proposals
 from merganser.neural.surrogate import History
 from merganser.progress import Progress
+from merganser.sampling.mixture import Mixture
 
 Likelihood = Literal["neural", "exact"]
 MAX_ATTEMPTS = 3
 
 
 class Model(NamedTuple):
-    """A trained likelihood, the simulator whose signals it compresses, and its training record."""
+    """A trained likelihood, the simulator behind it, its peaks and its training record."""
 
     likelihood: NeuralTarget
     simulator: Simulator
+    modes: Mixture
     history: History
 
 
@@ -54,7 +55,7 @@ def analyse_merger(
 ) -> Findings:
     """Climb, zoom, sample and check, with further rounds while the sampling checks fail."""
     progress("climb", 0.0)
-    peaks = climb(segment, trigger, prior)
+    peaks = climb(segment, trigger, prior, rng)
     simulate = CountingSimulator(peaks.simulator, peaks.simulator_calls)
     fit_checks = _fit_checks(segment, peaks, simulate, rng)
     if not fit_checks[0].passed:
@@ -77,7 +78,7 @@ def analyse_merger(
     checks += [dense_check(posterior, segment, rng), *fit_checks]
     model = None
     if isinstance(chains.target, NeuralTarget) and proposal.history:
-        model = Model(chains.target, peaks.simulator, proposal.history)
+        model = Model(chains.target, peaks.simulator, peaks.modes, proposal.history)
     return Findings(checks, simulate.calls + DENSE_DRAWS, proposal.round, posterior, model)
 
 
@@ -85,7 +86,7 @@ def _fit_checks(
     segment: Segment, peaks: Peaks, simulate: CountingSimulator, rng: np.random.Generator
 ) -> list[Check]:
     """Whether the prior reaches the best fit, and then what that fit leaves in the data."""
-    chart, position = peaks.simulator.chart, np.asarray(peaks.modes.mean[0])
+    position = np.asarray(peaks.modes.mean[0])
     around = simulate(np.vstack([position, peaks.modes.widened(FIRST_WIDTH).draw(511, rng)]))
     best = around.source.take(0)
     worst = Prior._fields[np.median(around.excess, axis=0).argmax()]
@@ -96,5 +97,4 @@ def _fit_checks(
         0.005,
         f"The best fit has {worst} = {getattr(best, worst):.6g}, far outside the prior. {cure}",
     )
-    arrival = float(chart.epoch + position[TIME] - around.pivot.time[0])
-    return [overlap, *residual_checks(segment, best, arrival)]
+    return [overlap, *residual_checks(segment, best, float(around.arrival[0]))]

@@ -10,10 +10,10 @@ from merganser.analysis.chart import sky_mode
 from merganser.analysis.climb import Peaks
 from merganser.analysis.likelihoods import NeuralTarget
 from merganser.analysis.simulator import CountingSimulator
-from merganser.arrays import Array, Host
-from merganser.lisa.frames import to_constellation
+from merganser.arrays import Host
+from merganser.lisa.frames import Angles, to_constellation
 from merganser.lisa.orbits import Orbit
-from merganser.lisa.source import Source, unfold_symmetries
+from merganser.lisa.source import Source, Values, unfold_symmetries
 from merganser.progress import Progress
 from merganser.runtime import in_batches
 from merganser.sampling.chains import Chains, Run
@@ -101,10 +101,6 @@ def _independent_draws(chains: Chains, count: int, rng: np.random.Generator) -> 
         chains, run = chains.run(each, thinning, rng)
         size, r_hat = convergence(run.draws)
         share = np.min(size) / len(run.points)
-        import os
-
-        if os.environ.get("DBG"):
-            print("  thin", thinning, share, np.max(r_hat), np.argmin(size), run.divergent_share)
         if (share >= INDEPENDENCE and np.max(r_hat) < 1.007) or thinning == MAX_THINNING:
             return chains, run
         thinning = int(np.fmin(thinning * np.clip(1.3 / share, 2, 4), MAX_THINNING))
@@ -121,5 +117,5 @@ def _variables(sources: Source, orbit: Orbit) -> dict[str, Host]:
 
 
 @jax.jit
-def _in_constellation(sources: Source, orbit: Orbit) -> tuple[Array, tuple]:
+def _in_constellation(sources: Source, orbit: Orbit) -> tuple[Values, Angles]:
     return jax.vmap(to_constellation, (0, None))(sources, orbit)

@@ -1,4 +1,4 @@
-"""The prior: log-uniform chirp mass, uniform mass ratio, spins, distance and time, isotropic angles."""
+"""The prior: isotropic, and uniform in log chirp mass, mass ratio, spins, distance and time."""
 
 from typing import NamedTuple
 

@@ -1,6 +1,7 @@
 """A matched-filter search of the whole recording over the whole prior."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -64,9 +65,7 @@ def search(recording: Recording, prior: Prior, band: Band, progress: Progress) -
         spectrum = np.pad(spectrum, [(0, 0), (0, BINS - spectrum.shape[1])])
         data = (spectrum * transfer.conj() * np.sqrt(2 / size)).astype(np.complex64)
         valid = (lag >= before) & (lag < min(size - after, span.size - first + before))
-        snr, peak = in_batches(
-            lambda rows: _filter(rows, data, valid, *shared), bank.templates, size=16
-        )  # noqa: B023
+        snr, peak = in_batches(partial(_filter, data, valid, *shared), bank.templates, size=16)
         found.append((snr, span.start + (first - before + lag[peak]) * span.cadence))
 
     snr, time = max(found, key=lambda chunk: chunk[0].max())
@@ -78,12 +77,12 @@ def search(recording: Recording, prior: Prior, band: Band, progress: Progress) -
 
 @jax.jit
 def _filter(
-    templates: Templates,
     data: Complex[Array, "2 bins"],
     valid: Array,
     frequency: Float[Array, " bins"],
     spline: Float[Array, "bins nodes"],
     gain: Float[Array, " bins"],
+    templates: Templates,
 ) -> tuple[Array, Array]:
     """Each template's highest SNR among the valid lags, and the index of that lag."""
     amplitude = templates.amplitude @ spline.T * frequency ** (-7 / 6)

@@ -12,14 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Complex, Float
+from scipy import linalg
 from scipy.interpolate import CubicSpline
 
-from merganser.analysis.chart import Chart, Pivot, Position, binary
+from merganser.analysis.chart import Chart, Pivot, Position
 from merganser.analysis.segment import Segment
 from merganser.arrays import Array, Host
 from merganser.lisa.orbits import Orbit
 from merganser.lisa.response import TO_AE, tdi_spectrum
-from merganser.lisa.signal import FourierGrid, smooth_step
+from merganser.lisa.signal import CUTOFF_END, FourierGrid, fade_out, smooth_step
 from merganser.lisa.source import Binary, Source
 from merganser.lisa.waveform import (
     BATCH,
@@ -41,11 +42,12 @@ class Simulated(NamedTuple):
     excess: Float[Array, "*rows 6"]
     features: Float[Array, "*rows 19"]
     pivot: Pivot
+    arrival: Float[Array, "*rows"]
     source: Source
 
 
 class Simulator(eqx.Module):
-    """`frequency` holds the nodes and then the pivot. `data` is in the same basis as the signals."""
+    """`frequency` holds the nodes and then the pivot. `data` is in the signals' basis."""
 
     chart: Chart
     orbit: Orbit
@@ -59,9 +61,9 @@ class Simulator(eqx.Module):
     @classmethod
     def build(cls, segment: Segment, chart: Chart, reference: Binary, arrival: float) -> Self:
         """Centre the nodes on a binary whose merger reaches the constellation at `arrival`."""
-        span, (low, high) = segment.span, segment.band
+        span, high = segment.span, segment.band[1]
         grid = FourierGrid.around(span, float(reference.chirp_mass), arrival)
-        top = min(1.1 * high, 0.98 * float(cutoff_frequency(reference)), 0.5 / span.cadence)
+        top = min(1.1 * high, CUTOFF_END * float(cutoff_frequency(reference)), 0.5 / span.cadence)
         dense = grid.frequency(top)
 
         def carrier(frequency: Host) -> tuple[Host, Host]:
@@ -70,9 +72,9 @@ class Simulator(eqx.Module):
             return amplitude * turn * segment.instrument.envelope(frequency), np.asarray(time)
 
         wave, time = carrier(dense)
-        fade = grid.fade_in(arrival + time) * smooth_step(dense, 0.3 * low, 0.9 * low)
+        fade = grid.fade_in(arrival + time) * fade_out(reference, dense)
         fade *= smooth_step(dense, 1.1 * high, 1.02 * high)
-        nodes = np.geomspace(dense[np.argmax(fade > 0.01)], top, NODES - 1)
+        nodes = _place_nodes(dense[np.argmax(fade > 0.01)], dense[time.argmax()], top)
         splines = CubicSpline(np.log(nodes), np.eye(len(nodes)))(
             np.log(np.maximum(dense, nodes[0]))
         )
@@ -91,7 +93,7 @@ class Simulator(eqx.Module):
         )
 
     def observe(self, position: Position, strain: Strain) -> Simulated:
-        """One position, given the strain of `waveform_binary(position)` at `frequency`."""
+        """One position, given the strain of its `waveform_binary` at `frequency`."""
         at_nodes, at_pivot = (Strain(*(x[part] for x in strain)) for part in (slice(-1), -1))
         source = self.chart.source(position, at_pivot)
         xyz = tdi_spectrum(
@@ -107,6 +109,7 @@ class Simulator(eqx.Module):
             excess=self.chart.excess(position, pivot),
             features=self.chart.features(position),
             pivot=pivot,
+            arrival=self.chart.arrival(position, pivot),
             source=source,
         )
 
@@ -115,7 +118,8 @@ class Simulator(eqx.Module):
         simulator, frequency = jax.device_put((self, np.tile(self.frequency, (BATCH, 1))))
 
         def batch(rows: Host) -> Simulated:
-            return _observe_batch(simulator, rows, strain_batch(_binary_batch(rows), frequency))
+            strain = strain_batch(binary_batch(simulator.chart, rows), frequency)
+            return _observe_batch(simulator, rows, strain)
 
         return in_batches(batch, positions, size=BATCH)
 
@@ -132,19 +136,27 @@ class CountingSimulator:
         return self.simulator(positions)
 
 
-def waveform_binary(position: Position) -> Binary:
+def waveform_binary(chart: Chart, position: Position) -> Binary:
     """The position's binary, kept physical where a position outside the prior is not."""
-    mass, ratio, *spins = binary(position)
+    mass, ratio, *spins = chart.binary(position)
     return Binary(mass, jnp.maximum(ratio, 0.02), *(jnp.clip(chi, -1, 1) for chi in spins))
 
 
-_binary_batch = jax.jit(jax.vmap(waveform_binary))
+binary_batch = jax.jit(jax.vmap(waveform_binary, in_axes=(None, 0)))
 _observe_batch = jax.jit(jax.vmap(Simulator.observe, in_axes=(None, 0, 0)))
+
+
+def _place_nodes(low: float, ringdown: float, high: float) -> Float[Host, " nodes"]:
+    """Even in log frequency, but four times as close at the ringdown, where ratios vary most."""
+    x = np.linspace(np.log(low), np.log(high), 1000)
+    count = np.cumsum(1 + 3 / (1 + ((x - np.log(ringdown)) / 0.35) ** 2))
+    return np.exp(np.interp(np.linspace(count[0], count[-1], NODES - 1), count, x))
 
 
 def _orthonormalise(
     vectors: Float[Host, "parts length"], data: Float[Host, "2 length"]
 ) -> tuple[Float[Host, "parts parts"], Float[Host, "2 parts"]]:
-    """The vectors, and the data's projection on their span, in an orthonormal basis of that span."""
-    triangle = np.linalg.qr(np.concatenate([vectors, data]).T, mode="r")[: len(vectors)].T
+    """The vectors, and the data's part in their span, in an orthonormal basis of that span."""
+    upper = linalg.qr(np.concatenate([vectors, data]).T, mode="raw", check_finite=False)[1]
+    triangle = upper[: len(vectors)].T
     return np.ascontiguousarray(triangle[: len(vectors)]), triangle[len(vectors) :]

@@ -8,14 +8,12 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from merganser.analysis.chart import binary
-from merganser.analysis.climb import Peaks
+from merganser.analysis.climb import Peaks, prefer_inside
 from merganser.analysis.likelihoods import ExactTarget, NeuralTarget, training_set
 from merganser.analysis.simulator import CountingSimulator, Simulated
 from merganser.arrays import Array, Host
 from merganser.neural.surrogate import Architecture, History, fit_surrogate
 from merganser.progress import Progress
-from merganser.runtime import in_batches
 from merganser.sampling.chains import Chains
 from merganser.sampling.target import Target, evaluate
 
@@ -57,7 +55,8 @@ def neural_proposals(
 ) -> Iterator[Proposal]:
     """Train until the network is ready, and again each time the caller asks for a better one."""
     simulator = peaks.simulator
-    simulated = simulate(_first_draws(peaks, effort.simulations, rng))
+    first = peaks.modes.widened(FIRST_WIDTH).draw(8 * effort.simulations, rng)
+    simulated = simulate(prefer_inside(simulator.chart, first, effort.simulations))
     for number in range(1, effort.max_rounds + 1):
         stage = f"round {number}"
         progress(stage, 0.0)
@@ -73,19 +72,6 @@ def neural_proposals(
         trials = _pick(wide, effort.simulations, rng), _pick(narrow, TRIAL_DRAWS, rng)
         exact = [simulate(positions) for positions in trials]
         wide_error, error = (_error(target, *pair) for pair in zip(trials, exact, strict=True))
-        import os
-
-        if os.environ.get("DBG"):
-            print(
-                "  round",
-                number,
-                error,
-                wide_error,
-                surrogate.compress.matrix.shape[1],
-                np.sum(np.cumsum(history.variance[::-1]) > 4e-4),
-                history.location.validation[[0, -1]] ** 0.5,
-                _relevance(simulated).sum(),
-            )
         if (error < ERROR_GOAL and wide_error < TEMPERED_ERROR_GOAL) or number == effort.max_rounds:
             yield Proposal(chains, number, history)
         simulated = jax.tree.map(lambda *parts: np.concatenate(parts), simulated, *exact)
@@ -111,18 +97,6 @@ def _explore(
     chains, wide = chains.adapt(stages, TEMPERATURE, rng)
     chains, narrow = chains.adapt(stages, 1.0, rng)
     return chains, wide, narrow
-
-
-def _first_draws(peaks: Peaks, count: int, rng: np.random.Generator) -> Float[Host, "count 11"]:
-    """Draws around the peaks, with those whose masses and spins are in the prior first."""
-    draws = peaks.modes.widened(FIRST_WIDTH).draw(8 * count, rng)
-    values = np.array(in_batches(_binaries, draws, size=4096)).T
-    low, high = np.array(peaks.simulator.chart.prior[:4]).T
-    outside = ((values < low) | (values > high)).any(axis=1)
-    return draws[np.argsort(outside, kind="stable")[:count]]
-
-
-_binaries = jax.jit(jax.vmap(binary))
 
 
 def _relevance(simulated: Simulated) -> Float[Host, " rows"]:

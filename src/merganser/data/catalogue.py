@@ -78,7 +78,7 @@ def to_row(source: Source) -> Row:
         365 * DAY,
         3.0,
     )
-    return {name: float(value) for name, value in zip(UNITS, values, strict=True)}
+    return dict(zip(UNITS, np.array(values, float).tolist(), strict=True))
 
 
 def _redshift(distance: float) -> float:

@@ -33,7 +33,7 @@ def read_recording(path: Path, stream: str = "obs/tdi") -> Recording:
             raise InputError(f"{path}: {stream} must be a table with the columns t, X, Y, Z.")
         if not 2 <= dataset.size <= MAX_SAMPLES:
             raise InputError(
-                f"{path}: {stream} has {dataset.size:,} samples; give between 2 and {MAX_SAMPLES:,}."
+                f"{path}: {stream} has {dataset.size:,} samples; give 2 to {MAX_SAMPLES:,}."
             )
         table = dataset[()].ravel()
         channels = TO_AE @ np.array([table[name] for name in "XYZ"], dtype=float)
@@ -69,13 +69,12 @@ def write_ldc(
     with h5py.File(path, "w") as file:
         file.attrs["merganser_format_version"] = FORMAT_VERSION
         for name, channels in streams.items():
-            table = np.rec.fromarrays([span.times, *channels], names="t,X,Y,Z")
+            table = np.rec.fromarrays([span.times, *channels], dtype=[(c, float) for c in "tXYZ"])
             dataset = file.create_dataset(f"{name}/tdi", data=table[:, None])
             dataset.attrs.update(coord="t", dt=span.cadence, t0=span.start, units="dimensionless")
         if catalogue:
-            rows = np.rec.fromrecords(
-                [[row[c] for c in UNITS] for row in catalogue], names=[*UNITS]
-            )
+            columns = [(name, float) for name in UNITS]
+            rows = np.array([tuple(row[name] for name in UNITS) for row in catalogue], columns)
             file[f"{group}/cat"] = rows.reshape(()) if spritz and len(rows) == 1 else rows[:, None]
             file[f"{group}/cat"].attrs.update(UNITS)
         file[f"{group}/config/approximant"] = "IMRPhenomD"

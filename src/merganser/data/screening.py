@@ -29,8 +29,8 @@ def screen(recording: Recording, band: Band) -> Band:
         )
     if missing > MAX_MISSING:
         raise InputError(
-            f"{missing:,} samples are missing (NaN), and at most {MAX_MISSING:,} can be marginalised. "
-            "Cut the file to a stretch around the merger with fewer gaps."
+            f"{missing:,} samples are missing (NaN), and at most {MAX_MISSING:,} can be "
+            "marginalised. Cut the file to a stretch around the merger with fewer gaps."
         )
     if np.isinf(recording.channels).any():
         raise InputError("The data hold infinite values. Mark missing samples with NaN.")
@@ -39,8 +39,8 @@ def screen(recording: Recording, band: Band) -> Band:
     usable = band[0], min(band[1], 0.35 / span.cadence)
     if span.cadence > MAX_CADENCE or usable[1] < 2 * usable[0]:
         raise InputError(
-            f"A cadence of {span.cadence:g} s is too coarse for [data] band. Give data with a sample "
-            f"at least every {min(MAX_CADENCE, 0.175 / band[0]):.3g} s."
+            f"A cadence of {span.cadence:g} s is too coarse for [data] band. Give data with a "
+            f"sample at least every {min(MAX_CADENCE, 0.175 / band[0]):.3g} s."
         )
     _check_noise_level(recording)
     return usable

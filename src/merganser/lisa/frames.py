@@ -42,10 +42,10 @@ def rotate(angles: Angles, rotation: Float[Array, "3 3"]) -> Angles:
 
 
 def constellation_axes(orbit: Orbit, time: Scalar) -> Float[Array, "3 3"]:
-    """Rows x, y, z: x points to spacecraft 1, and 1, 2, 3 run clockwise about the normal z."""
+    """Rows x, y, z: z is the plane's northern normal, and x points away from spacecraft 1."""
     first, second, third = orbit.offsets(time)
-    x = first / jnp.linalg.norm(first)
-    normal = jnp.cross(third - first, second - first)
+    x = -first / jnp.linalg.norm(first)
+    normal = jnp.cross(second - first, third - first)
     z = normal / jnp.linalg.norm(normal)
     return jnp.stack([x, jnp.cross(z, x), z])
 

@@ -12,9 +12,12 @@ from scipy.constants import day as DAY
 from merganser.arrays import Host
 from merganser.lisa.instrument import Instrument
 from merganser.lisa.response import tdi_spectrum
-from merganser.lisa.source import Source
+from merganser.lisa.source import Binary, Source
 from merganser.lisa.waveform import BATCH, as_rows, chirp_frequency, cutoff_frequency, strains
 from merganser.runtime import in_batches
+
+#: Signals are zero above this multiple of the waveform's cutoff frequency.
+CUTOFF_END = 1.2
 
 
 @dataclass(frozen=True)
@@ -81,22 +84,25 @@ def smooth_step(x: Float[Host, "*shape"], zero: float, one: float) -> Float[Host
 _spectrum_rows = jax.jit(jax.vmap(tdi_spectrum, in_axes=(None, 0, 0, None, None, None)))
 
 
+def fade_out(binary: Binary, frequency: Float[Host, "*shape"]) -> Float[Host, "*shape"]:
+    """The waveform's cutoff. A sharp one would make loud heavy sources' likelihoods rough."""
+    return smooth_step(frequency / cutoff_frequency(binary), CUTOFF_END, 2 - CUTOFF_END)
+
+
 def tdi_signal(source: Source, instrument: Instrument, span: Span) -> Float[Host, "3 size"]:
     """X, Y, Z in fractional frequency. The top quarter below the Nyquist frequency fades out."""
     source = Source(*map(np.float64, source))
     merger, nyquist = float(source.coalescence_time), 0.5 / span.cadence
     grid = FourierGrid.around(span, float(source.chirp_mass), merger)
-    frequency = grid.frequency(float(cutoff_frequency(source.binary)))
+    frequency = grid.frequency(CUTOFF_END * float(cutoff_frequency(source.binary)))
     rows = as_rows(frequency)
     strain = strains(source.binary, rows)
-    fade = grid.fade_in(merger + np.asarray(strain.time)) * smooth_step(
-        rows, nyquist, 0.75 * nyquist
-    )
+    fade = grid.fade_in(merger + np.asarray(strain.time)) * fade_out(source.binary, rows)
+    fade *= smooth_step(rows, nyquist, 0.75 * nyquist)
     orbit = instrument.orbit(span.start - grid.lead, max(span.end, merger) + DAY)
+    shared = jax.device_put((source, orbit, instrument.second_generation, np.float64(span.start)))
     spectrum = in_batches(
-        lambda *batch: _spectrum_rows(
-            source, *batch, orbit, instrument.second_generation, span.start
-        ),
+        lambda *batch: _spectrum_rows(shared[0], *batch, *shared[1:]),
         strain._replace(amplitude=strain.amplitude * fade),
         rows,
         size=BATCH,

@@ -28,9 +28,9 @@ class Strain(NamedTuple):
     `time` (s) is when the binary emits f. Phase and time are zero at the model's peak frequency.
     """
 
-    amplitude: Values
-    phase: Values
-    time: Values
+    amplitude: Float[Array, "*shape"]
+    phase: Float[Array, "*shape"]
+    time: Float[Array, "*shape"]
 
 
 def cutoff_frequency(binary: Binary) -> Values:
@@ -44,7 +44,7 @@ def chirp_frequency(chirp_mass: Values, time_to_merger: Values) -> Values:
 
 
 def phenom_d(binary: Binary, frequency: Float[Array, " n"]) -> Strain:
-    """The strain of one binary at any positive frequencies (Hz)."""
+    """The strain of one binary at any positive frequencies (Hz), with no cutoff."""
     # ripplegw takes the square root of 1 − 4η, which has no gradient at equal masses.
     binary = binary._replace(mass_ratio=jnp.minimum(binary.mass_ratio, 1 - 1e-6))
     theta = jnp.array([binary.mass_1, binary.mass_2, binary.chi_1, binary.chi_2])
@@ -61,7 +61,7 @@ def phenom_d(binary: Binary, frequency: Float[Array, " n"]) -> Strain:
     leading = get_Amp0(frequency * mass, eta) * np.sqrt(5 / (16 * np.pi)) * mass**2 * C / MPC
     amplitude = leading * IMRPhenDAmplitude_NoCut(frequency, theta, coefficients, transitions)
     return Strain(
-        amplitude=jnp.where(frequency * mass < fM_CUT, amplitude, 0.0),
+        amplitude=amplitude,
         phase=phase[:-1] - phase[-1] - slope[-1] * (frequency - peak),
         time=(slope[:-1] - slope[-1]) / (2 * np.pi),
     )

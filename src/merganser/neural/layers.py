@@ -11,7 +11,7 @@ from merganser.arrays import Array
 
 
 class Dense(eqx.Module):
-    """x @ weight + bias. NumPy draws the first weights, which saves compiling a program for each."""
+    """x @ weight + bias. NumPy draws the first weights, so that nothing compiles for it."""
 
     weight: Float[Array, "inputs outputs"]
     bias: Float[Array, " outputs"]

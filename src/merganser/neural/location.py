@@ -63,24 +63,15 @@ def fit_location(
     schedule: Schedule,
     rng: np.random.Generator,
 ) -> tuple[Location, Losses]:
-    """Solve the readout, train the perceptron on what that leaves, then solve the readout again."""
-    location = _solve_readout(location, training)
-    training_left, validation_left = (residuals(location, x) for x in (training, validation))
-    scale = np.sqrt(np.average((training_left.target**2).sum(1), weights=training.weight)) + 1e-9
-
-    def draw(examples: Examples, count: int) -> tuple[Host, Host]:
-        target, context = examples.draw(count, rng)
-        return target / np.float32(scale), context
-
-    blank = Location(location.hidden, jax.tree.map(np.zeros_like, location.readout))
+    """Solve the readout by least squares, train all layers from there, and solve it again."""
     trained, losses = train(
-        blank,
+        _solve_readout(location, training),
         _squared_error,
-        lambda count: draw(training_left, count),
-        draw(validation_left, VALIDATION_SIZE),
+        lambda count: training.draw(count, rng),
+        validation.draw(VALIDATION_SIZE, rng),
         schedule,
     )
-    return _solve_readout(trained, training), Losses(*(x * scale**2 for x in losses))
+    return _solve_readout(trained, training), losses
 
 
 def residuals(location: Location, examples: Examples) -> Examples:

@@ -1,5 +1,6 @@
 """Principal components: a basis for signals, and whitening for a network's inputs."""
 
+import math
 from typing import Self
 
 import equinox as eqx
@@ -37,8 +38,8 @@ def principal_components(
     `tolerance`, in noise units. Few distinct ranks mean few distinct programs to compile.
     """
     mean, variance, axes = _principal_axes(signals, weights)
-    needed = np.sum(np.cumsum(variance[::-1]) > tolerance**2)
-    rank = step * max(1, -(-needed // step))
+    needed = np.count_nonzero(np.cumsum(variance[::-1]) > tolerance**2)
+    rank = step * max(1, math.ceil(needed / step))
     return Projection(mean, np.ascontiguousarray(axes[:, :rank])), variance
 
 

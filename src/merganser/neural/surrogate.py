@@ -16,7 +16,7 @@ from merganser.neural.training import Losses, Schedule
 
 RANK_STEP = 48
 VALIDATION_SHARE = 1 / 11
-LOCATION_SCHEDULE = Schedule(learning_rate=4e-3, epochs=20, patience=8)
+LOCATION_SCHEDULE = Schedule(learning_rate=1.5e-3, epochs=24, patience=16)
 FLOW_SCHEDULE = Schedule(learning_rate=1e-4, epochs=50, patience=2, steps=25, batch=256)
 
 
@@ -76,7 +76,7 @@ def fit_surrogate(
     architecture: Architecture,
     rng: np.random.Generator,
 ) -> tuple[Surrogate, History]:
-    """Learn the likelihood of signals in white noise of unit variance, drawn afresh for each batch."""
+    """Learn the likelihood of signals in unit white noise, drawn afresh for each batch."""
     standardise = Projection.whitening(simulations.parameters, weights)
     compress, variance = principal_components(
         simulations.signals, weights, architecture.pca_tolerance, RANK_STEP

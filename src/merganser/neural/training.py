@@ -34,8 +34,8 @@ class Schedule:
 class Losses(NamedTuple):
     """Mean losses: on the batches of each epoch; on validation, first of all and after each."""
 
-    training: Float[Host, " epochs"]
-    validation: Float[Host, " epochs_and_start"]
+    training: Float[Host, " _epochs"]
+    validation: Float[Host, " _epochs_and_start"]
 
 
 def train(

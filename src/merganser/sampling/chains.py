@@ -123,10 +123,4 @@ class Chains:
         typical = np.exp(np.exp(mixture.log_weight) @ np.log(step_size))
         most = 12 if self.target.differentiable else 1
         leapfrogs = np.array(int(np.clip(round(TRAJECTORY_LENGTH / typical), 1, most)))
-        import os
-
-        if os.environ.get("DBG"):
-            print(
-                f"   T{self.tuning.temperature} acc {overall:.2f} in {tally.tried.sum() / len(points):.2f} jump {tally.jumped / len(points):.2f} div {tally.divergent} eps {typical:.2f} L {leapfrogs}"
-            )
         return Tuning(mixture, step_size, leapfrogs, self.tuning.temperature)

@@ -1,6 +1,6 @@
 """One MCMC transition: a Hamiltonian trajectory in a local metric, then jumps between modes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import blackjax
 import jax
@@ -15,10 +15,11 @@ from merganser.sampling.target import Target
 DRAWS_PER_BLOCK = 16
 JUMPS = 3
 IMAGE_SHARE = 0.15
+SHORT_SHARE = 0.2
 
 
 class Tuning(NamedTuple):
-    """Everything that adaptation sets. It is fixed while draws are kept, so chains are independent."""
+    """What adaptation sets. It is fixed while draws are kept, so chains are independent."""
 
     mixture: Mixture
     step_size: Float[Array, " k"]
@@ -31,7 +32,6 @@ class Tally(NamedTuple):
 
     tried: Float[Array, "*chains k"]
     accepted: Float[Array, "*chains k"]
-    jumped: Float[Array, "*chains"]
     divergent: Float[Array, "*chains"]
     not_a_number: Float[Array, "*chains"]
 
@@ -60,7 +60,7 @@ def run_block(
             return state, state[1]
 
         each, one = jnp.zeros_like(tuning.step_size), jnp.zeros(())
-        start = jax.random.key(seed), position, Tally(each, each, one, one, one)
+        start = jax.random.key(seed), position, Tally(each, each, one, one)
         (_, _, tally), draws = jax.lax.scan(draw, start, length=DRAWS_PER_BLOCK)
         return draws, tally
 
@@ -89,13 +89,15 @@ def _transition(target: Target, tuning: Tuning, key: Key, position: Array) -> tu
         x = position + (factor * white).sum(1)
         return log_density(x) + log_share(x)
 
-    step_size = jnp.asarray(tuning.step_size)[which] * (0.4 + uniform[-1, 1])
+    # An occasional far shorter step frees a chain from a place too narrow for its component.
+    jitter = (0.5 + uniform[-1, 1]) * jnp.minimum(uniform[-1, 2] / SHORT_SHARE, 1) ** 2
+    step_size = jnp.asarray(tuning.step_size)[which] * jitter
     hmc = blackjax.hmc(local, step_size, jnp.ones_like(position), tuning.leapfrogs)
     state, info = hmc.step(flow_key, hmc.init(jnp.zeros_like(position)))
     moved = position + (factor * state.position).sum(1)
     inside = info.proposal.logdensity != -jnp.inf
 
-    def jump(state: tuple[Array, Array, Array], noise: tuple[Array, Array, Key]) -> tuple:
+    def jump(state: Any, noise: Any) -> tuple[Any, jax.Array]:
         x, log_p, log_q = state
         normal, (pick, kind, threshold), key = noise
         k = _pick(mixture.log_weight, pick)
@@ -105,7 +107,7 @@ def _transition(target: Target, tuning: Tuning, key: Key, position: Array) -> tu
         log_ratio = proposal[1] - log_p + jnp.where(kind < IMAGE_SHARE, 0, log_q - proposal[2])
         accept = jnp.log(threshold) < log_ratio
         state = jax.tree.map(lambda a, b: jnp.where(accept, a, b), proposal, state)
-        return state, (accept, jnp.isnan(proposal[1]))
+        return state, jnp.isnan(proposal[1])
 
     start = moved, state.logdensity - log_share(moved), jax.nn.logsumexp(mixture.log_terms(moved))
     noise = (
@@ -113,11 +115,10 @@ def _transition(target: Target, tuning: Tuning, key: Key, position: Array) -> tu
         uniform[:-1],
         jax.random.split(image_key, JUMPS),
     )
-    (position, _, _), (jumped, not_a_number) = jax.lax.scan(jump, start, noise)
+    (position, _, _), not_a_number = jax.lax.scan(jump, start, noise)
     return position, Tally(
         tried=chosen * inside * np.float64(1),
         accepted=chosen * info.acceptance_rate,
-        jumped=jumped.sum() / np.float64(JUMPS),
         divergent=(info.is_divergent & inside) * np.float64(1),
         not_a_number=(not_a_number.sum() + jnp.isnan(info.proposal.logdensity)) * np.float64(1),
     )

@@ -65,7 +65,7 @@ class Mixture(eqx.Module):
         return self.build(weight, mean, factor)._maximise(points)
 
     def _maximise(self, points: Float[Host, "rows n"], iterations: int = 8) -> Self:
-        # Both steps are products with the points' moments, taken where the first component is white.
+        # Both steps are products with the points' moments, whitened by the first component.
         origin, to_white, from_white = self.mean[0], self.whitener[0], self.factor[0]
         x = np.pad((points - origin) @ to_white.T, [(0, 0), (0, 1)], constant_values=1)
         moments = (x[:, :, None] * x[:, None]).reshape(len(x), -1)

@@ -1,0 +1,164 @@
+"""Settings and files: what is accepted, and the message for what is not."""
+
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import h5py
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import merganser
+from merganser.cli.commands import app
+from merganser.data.ldc import read_recording
+from merganser.pipeline.configuration import load_settings, to_toml
+from merganser.pipeline.settings import Settings
+from tests import support
+from tests.support import SANGRIA, SANGRIA_FILE, SOURCE, SPRITZ, SPRITZ_FILE
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments])
+
+
+def refusal(*arguments):
+    result = command(*arguments)
+    assert result.exit_code == 2, result.output
+    assert result.stderr.strip().count("\n") == 0
+    return result.stderr
+
+
+def test_both_layouts_are_read():
+    spritz, sangria = read_recording(SPRITZ_FILE), read_recording(SANGRIA_FILE)
+    assert (spritz.instrument, sangria.instrument) == (SPRITZ, SANGRIA)
+    assert (spritz.span.start, spritz.span.cadence, spritz.span.size) == (11436000, 5, 21600)
+
+
+def test_the_printed_configuration_is_the_default(tmp_path):
+    text = command("config").stdout
+    (tmp_path / "windows.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert load_settings(tmp_path / "windows.toml") == Settings()
+    example = text[text.index("# [[simulation.sources]]") :]
+    with_source = load_settings(tomllib.loads(text + example.replace("# ", "")))
+    assert len(with_source.simulation.sources) == 1
+    assert load_settings(tomllib.loads(to_toml(with_source))) == with_source
+
+
+def source_table(**changes):
+    return to_toml(load_settings({"simulation": {"sources": [SOURCE._asdict()]}})).replace(
+        *next((f"{k} = {getattr(SOURCE, k)}", f"{k} = {v}") for k, v in changes.items())
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[prior]\nchirpmass = [1e5, 1e6]", "Did you mean [prior] chirp_mass?"),
+        ("band = [1e-3, 1e-2]", "Did you mean [data] band?"),
+        ("[Data]\nband = [1e-3, 1e-2]", "Did you mean [data]?"),
+        ("[prior]\nchirp_mass = [1e6, 1e5]", "low below high"),
+        ("[prior]\nchirp_mass = 1e6", "must be a pair"),
+        ("[prior]\nchirp_mass = [1e6]", "must be a pair"),
+        ("[prior]\nmass_ratio = [1, 10]", "the lighter mass over the heavier"),
+        ("[prior]\nluminosity_distance = [3e25, 7e27]", "Mpc"),
+        ("[prior]\nchi_1 = [nan, 1]", "finite"),
+        ("[data]\nband = [0.8, 29]", "Hz"),
+        ("[data]\nband = [0.010, 0.011]", "octave"),
+        ("[noise]\nmodel = 'white'", "'analytic'"),
+        ("seed = 1.5", "integer"),
+        ("seed = ", "is not TOML"),
+        ("format_version = 7", "format_version"),
+        ("[[simulation.sources]]\nchirp_mass = 1e6", "mass_ratio is missing"),
+        (source_table(inclination=60), "radians"),
+    ],
+)
+def test_bad_settings_are_named(text, message, tmp_path):
+    (tmp_path / "c.toml").write_text(text)
+    out = tmp_path / "out"
+    assert message in refusal("infer", SPRITZ_FILE, "--out", out, "--config", tmp_path / "c.toml")
+    assert not out.exists()
+
+
+def test_bad_options_are_named(tmp_path):
+    run = "infer", SPRITZ_FILE, "--out", tmp_path
+    assert "'neural' or 'exact'" in refusal(*run, "--likelihood", "fast")
+    assert "No such file" in refusal(*run, "--config", tmp_path / "absent.toml")
+    assert "Cannot write" in refusal("infer", SPRITZ_FILE, "--out", SPRITZ_FILE / "run")
+
+
+def test_missing_truncated_and_foreign_files_are_named(tmp_path):
+    (tmp_path / "short.h5").write_bytes(SPRITZ_FILE.read_bytes()[:100_000])
+    (tmp_path / "picture.h5").write_bytes(b"\x89PNG\r\n" * 100)
+    with h5py.File(tmp_path / "foreign.h5", "w") as file:
+        file["strain"] = np.zeros(10)
+    cases = {"absent": "is not a file", "short": "truncated", "picture": "cannot be read"}
+    for name, message in (cases | {"foreign": "no dataset obs/tdi"}).items():
+        assert message in refusal("infer", tmp_path / f"{name}.h5", "--out", tmp_path / "out")
+
+
+def scaled(factor):
+    def change(table):
+        for name in "XYZ":
+            table[name] *= factor
+        return table
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("obs/tdi", scaled(2.816e14), "in Hz"),
+        ("obs/tdi", scaled(0), "zero"),
+        ("obs/tdi", scaled(np.nan), "missing"),
+        ("obs/tdi", lambda table: table[:100], "give at least"),
+        ("obs/tdi", lambda table: table[::30], "too coarse"),
+        ("obs/tdi", lambda table: table[::-1], "equal steps"),
+        ("obs/tdi", lambda table: table["X"], "columns t, X, Y, Z"),
+        ("instru/config/TDI_GENERATION", lambda _: 1.5, "noise is that of TDI 2"),
+        ("instru/config/TDI_GENERATION", lambda _: 3, "1.5 or 2"),
+        ("obs/config/orbit_type", lambda _: "esa", "keplerian or equal_armlength"),
+        ("obs/config/nominal_arm_length", lambda _: 2.5e6, "metres"),
+        ("obs/config/initial_rotation", lambda _: 0.3, "must be 0"),
+    ],
+)
+def test_unusable_data_are_named(name, change, message, tmp_path):
+    path = shutil.copy(SPRITZ_FILE, tmp_path / "data.h5")
+    with h5py.File(path, "r+") as file:
+        value = change(file[name][()])
+        del file[name]
+        file[name] = value
+    assert message in refusal("infer", path, "--out", tmp_path / "out")
+
+
+def test_nothing_is_overwritten_without_force(tmp_path):
+    (tmp_path / "summary.json").write_text("mine")
+    assert "--force" in refusal("infer", SPRITZ_FILE, "--out", tmp_path)
+    assert "--force" in refusal("simulate", "--out", tmp_path / "summary.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_noise_alone_is_no_source_and_force_replaces_only_the_result(tmp_path):
+    data = merganser.simulate(tmp_path / "noise.h5", config={"simulation": {"duration": 86400}})
+    (tmp_path / "posterior.nc").write_text("stale")
+    assert command("infer", data, "--out", tmp_path, "--force").exit_code == 3
+    assert {path.name for path in tmp_path.iterdir()} == {"noise.h5", "summary.json", "config.toml"}
+
+
+@pytest.mark.parametrize(
+    ("path", "stream"), [(SPRITZ_FILE, "sky/tdi"), (SANGRIA_FILE, "sky/mbhb/tdi")]
+)
+def test_simulating_like_a_file_keeps_its_layout_times_and_sources(path, stream, tmp_path):
+    assert command("simulate", "--like", path, "--no-noise", "--out", tmp_path / "s").exit_code == 0
+    original, copy = read_recording(path, stream), read_recording(tmp_path / "s")
+    assert (copy.span, copy.instrument) == (original.span, original.instrument)
+    assert support.true_sources(tmp_path / "s") == support.true_sources(path)
+    np.testing.assert_array_equal(copy.channels, read_recording(tmp_path / "s", stream).channels)
+    np.testing.assert_allclose(copy.channels, original.channels, atol=2e-3 * copy.channels.max())
+
+
+def test_help_does_not_import_jax():
+    code = "import sys, merganser.cli.commands; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

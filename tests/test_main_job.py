@@ -1,0 +1,74 @@
+"""The command, end to end, on a blind copy of the Consortium-made example."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz
+import numpy as np
+import pytest
+import xarray as xr
+
+import merganser
+from merganser.lisa.source import Source
+from merganser.sampling.target import evaluate
+from tests import support
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("job")
+    data = support.blind_copy(support.SPRITZ_FILE, folder / "blind.h5")
+    program = Path(sys.executable).with_name("merganser")
+    arguments = [program, "infer", data, "--out", folder, "--seed", "5"]
+    finished = subprocess.run(arguments, capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert "Verdict: passed" in finished.stdout
+    assert "Warning" not in finished.stderr
+    return folder
+
+
+def test_the_summary_meets_the_targets(run):
+    summary = json.loads((run / "summary.json").read_text())
+    assert summary["verdict"] == "passed"
+    assert summary["snr"] == pytest.approx(4124, abs=4)
+    assert summary["importance_efficiency"] > 0.9
+    assert summary["effective_sample_size"] > 10_000
+    assert summary["simulator_calls"] < 100_000
+    assert -150 < summary["log_bayes_factor"] - summary["snr"] ** 2 / 2 < -50
+    assert sum(mode["weight"] for mode in summary["sky_modes"]) == pytest.approx(1)
+    assert (run / "corner.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_truth_is_inside(run):
+    truth = support.true_sources(support.SPRITZ_FILE)[0]
+    assert not support.outside(
+        support.truth_quantiles(xr.load_datatree(run / "posterior.nc"), truth)
+    )
+
+
+def test_arviz_opens_the_posterior_and_agrees_on_convergence(run):
+    data = arviz.from_netcdf(run / "posterior.nc")
+    assert {*Source._fields, "mass_1", "mass_2", "constellation_time"} < set(data.posterior)
+    assert all(arviz.ess(data)[name] > 10_000 for name in Source._fields)
+    assert all(arviz.rhat(data)[name] < 1.01 for name in Source._fields)
+
+
+def test_the_resolved_configuration_reproduces_the_run(run, tmp_path):
+    again = merganser.infer(run / "blind.h5", tmp_path, config=run / "config.toml")
+    xr.testing.assert_equal(
+        again.posterior, xr.load_dataset(run / "posterior.nc", group="posterior")
+    )
+
+
+@pytest.mark.parametrize("stored", [None, "model-format-1.h5"])
+def test_a_stored_model_still_matches_its_simulator(stored, run, rng):
+    model = merganser.load_model(
+        support.ROOT / "tests/data" / stored if stored else run / "model.h5"
+    )
+    centre = model.modes.mean[0]
+    points = centre + 0.3 * rng.standard_normal((20, 11)) * (np.arange(11) > 6)
+    exact = model.simulator(points).log_likelihood
+    assert np.ptp(exact) > 0.1
+    np.testing.assert_allclose(evaluate(model.likelihood, points).log_likelihood, exact, atol=0.1)

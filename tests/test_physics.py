@@ -1,0 +1,185 @@
+"""Waveform, response and frames, against other codes and against the Consortium's signals."""
+
+import jax
+import lal
+import lalsimulation
+import lisabeta.lisa.lisa as lisabeta
+import lisaorbits
+import numpy as np
+import pytest
+from lisabeta.lisa import lisatools
+from scipy import signal
+
+from merganser.analysis.segment import Segment
+from merganser.data.catalogue import to_row, to_source
+from merganser.data.ldc import read_recording
+from merganser.lisa import frames
+from merganser.lisa.response import TO_AE, tdi_spectrum
+from merganser.lisa.signal import Span, tdi_signal
+from merganser.lisa.source import Binary, Source, unfold_symmetries
+from merganser.lisa.waveform import cutoff_frequency, dense_strain, phenom_d
+from tests import support
+from tests.support import BAND, DAY, SANGRIA, SOURCE, SPRITZ, random_source
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_phenom_d_matches_lal_up_to_a_time_and_a_phase(seed):
+    binary = random_source(np.random.default_rng(seed), 0, 1).binary
+    frequency = np.geomspace(0.01, 0.95, 200) * cutoff_frequency(binary)
+    sequence = lal.CreateREAL8Sequence(len(frequency))
+    sequence.data = frequency
+    masses = binary.mass_1 * lal.MSUN_SI, binary.mass_2 * lal.MSUN_SI
+    theirs = lalsimulation.SimIMRPhenomDFrequencySequence(
+        sequence,
+        0,
+        frequency[0],
+        *masses,
+        *binary[2:],
+        1e6 * lal.PC_SI,
+        None,
+        lalsimulation.NoNRT_V,
+    ).data.data
+    ours = dense_strain(binary, frequency)
+    np.testing.assert_allclose(ours.amplitude, np.abs(theirs), rtol=1e-4)
+    difference = np.unwrap(np.angle(theirs * np.exp(1j * ours.phase)))
+    line = np.polynomial.Polynomial.fit(frequency, difference, 1)
+    assert np.abs(difference - line(frequency)).max() < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_response_matches_lisabeta_on_equal_arms(seed):
+    source, second = random_source(np.random.default_rng(seed), 2e6, 3e7), seed % 2 == 1
+    names = "chi1", "chi2", "dist", "inc", "psi", "phi", "lambda", "beta", "Deltat"
+    parameters = dict(zip(names, source[2:], strict=True))
+    parameters |= {"m1": source.binary.mass_1, "m2": source.binary.mass_2}
+    top = min(0.025, 0.9 * cutoff_frequency(source.binary))
+    frequency = np.geomspace(top / 10, top, 100)
+    wave = lisabeta.GenerateLISATDI_SMBH(
+        parameters,
+        minf=1e-5,
+        maxf=0.1,
+        TDI="TDI2AET" if second else "TDIAET",
+        TDIrescaled=False,
+        approximant="IMRPhenomD",
+        acc=1e-6,
+        DeltalnMf_max=0.002,
+    )
+    mode = lisabeta.EvaluateTDIFreqseries(lisabeta.GetCAmpPhaseTDI(wave), frequency)[2, 2]
+    theirs = np.conj([mode["chan1"], mode["chan2"]])
+    orbit = SANGRIA.orbit(source.coalescence_time - 5e5, source.coalescence_time + 1e4)
+    strain = dense_strain(source.binary, frequency)
+    ours = TO_AE @ jax.jit(tdi_spectrum)(source, strain, frequency, orbit, np.array(second), 0.0)
+    assert np.linalg.norm(ours - theirs) < 2e-3 * np.linalg.norm(theirs)
+
+
+@pytest.mark.parametrize(
+    ("path", "stream"), [(support.SPRITZ_FILE, "sky/tdi"), (support.SANGRIA_FILE, "sky/mbhb/tdi")]
+)
+def test_the_consortiums_signal_is_reproduced(path, stream):
+    segment = Segment.of(read_recording(path, stream), BAND)
+    ours = segment.conditioning.whiten(segment.signal(support.true_sources(path)[0]))
+    assert np.linalg.norm(ours) > 380
+    assert ((ours - segment.white) ** 2).sum() < 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_merger_arrives_after_its_travel_time(seed):
+    drawn = random_source(np.random.default_rng(seed), 0, 3e7)
+    source = Source(*SOURCE.binary, *drawn[4:])
+    span = Span(source.coalescence_time - 5000, 5.0, 2000)
+    envelope = np.linalg.norm(signal.hilbert(tdi_signal(source, SANGRIA, span)), axis=0)
+    centre = lisaorbits.EqualArmlengthOrbits().compute_position(span.times[1000:1001])[0].mean(0)
+    cosine = np.cos(source.ecliptic_latitude)
+    towards = [
+        cosine * np.cos(source.ecliptic_longitude),
+        cosine * np.sin(source.ecliptic_longitude),
+    ]
+    expected = source.coalescence_time - centre[:2] @ towards / 299792458.0
+    # The response peaks within a cycle of the coalescence; the travel time is up to 500 s.
+    assert span.times[envelope.argmax()] - expected == pytest.approx(0, abs=30)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_frames_convert_both_ways(seed):
+    source = random_source(np.random.default_rng(seed), 0, 6e7)
+    orbit = SPRITZ.orbit(source.coalescence_time - 1e4, source.coalescence_time + 1e4)
+    time, angles = frames.to_barycentre(*frames.to_constellation(source, orbit), orbit)
+    expected = source.ecliptic_longitude, source.ecliptic_latitude, source.polarization
+    np.testing.assert_allclose(angles, expected, atol=1e-9)
+    assert time == pytest.approx(source.coalescence_time, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_constellations_frame_is_lisabetas(seed):
+    source = random_source(np.random.default_rng(seed), 0, 3e7)
+    orbit = SANGRIA.orbit(source.coalescence_time - 1e4, source.coalescence_time + 1e4)
+    time, angles = frames.to_constellation(source, orbit)
+    sky = source.ecliptic_longitude, source.ecliptic_latitude, source.polarization
+    theirs = lisatools.ConvertSSBframeParamsToLframe(source.coalescence_time, *sky, 0.0)
+    assert time == pytest.approx(theirs[0], abs=0.1)
+    np.testing.assert_allclose(angles, [theirs[1] % (2 * np.pi), *theirs[2:]], atol=1e-3)
+
+
+@pytest.mark.parametrize("days", [1, 30, 1000])
+def test_orbits_follow_lisaorbits_over_any_span(days):
+    times, orbit = np.linspace(0, days * 86400, 50), SPRITZ.orbit(0.0, days * 86400.0)
+    theirs = lisaorbits.KeplerianOrbits(tt_order=1, ignore_shapiro=True)
+    x = theirs.compute_position(times).mean(axis=1)[:, 0] / 299792458.0
+    np.testing.assert_allclose(orbit.centre_along(np.eye(3)[0], times), x, atol=1e-5)
+    travel = theirs.compute_ltt(times, [21])[:, 0]
+    np.testing.assert_allclose(orbit.travel_times(times)[3], travel, atol=1e-6)
+
+
+def test_unfolded_angles_make_the_same_signal(rng):
+    images = unfold_symmetries(Source(*np.repeat(np.array(SOURCE)[:, None], 40, axis=1)), rng)
+    _, distinct = np.unique(images.phase.round(6), return_index=True)
+    assert len(distinct) == 4
+    expected = tdi_signal(SOURCE, SPRITZ, DAY)
+    for row in distinct:
+        found = tdi_signal(images.take(int(row)), SPRITZ, DAY)
+        np.testing.assert_allclose(found, expected, atol=1e-9 * expected.max())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_catalogue_rows_convert_both_ways(seed):
+    source = random_source(np.random.default_rng(seed), 0, 3e7)
+    np.testing.assert_allclose(to_source(to_row(source)), source, rtol=1e-10)
+
+
+def test_the_catalogues_conventions():
+    source = support.true_sources(support.SPRITZ_FILE)[0]
+    np.testing.assert_allclose(source[2:4], [0.2686, -0.4215], atol=1e-4)
+    np.testing.assert_allclose(source[5:7], [2.251790, np.pi - 1.850370], atol=1e-6)
+    assert source.coalescence_time - 11526944.921879262 == pytest.approx(0.269, abs=1e-3)
+    assert to_row(source)["Redshift"] == pytest.approx(1.73941, abs=2e-3)
+    assert Binary.from_masses(1.0, 2.0, 0.1, 0.2)[1:] == (0.5, 0.2, 0.1)
+
+
+EDGES = [
+    {"mass_ratio": 1.0},
+    {"mass_ratio": 0.1, "chi_1": 0.99, "chi_2": 0.99},
+    {"chi_1": -0.99, "chi_2": -0.99},
+    {"chirp_mass": 5e4},
+    {"chirp_mass": 2e7},
+    {"ecliptic_latitude": np.pi / 2},
+    {"inclination": 0.0},
+    {"inclination": np.pi / 2},
+]
+
+
+def test_signals_and_gradients_are_finite_at_the_edges_of_the_prior():
+    frequency, orbit = np.geomspace(2e-4, 0.029, 8), SPRITZ.orbit(DAY.start, DAY.end)
+
+    @jax.jit
+    @jax.value_and_grad
+    def power(source):
+        strain = phenom_d(source.binary, frequency)
+        xyz = 1e18 * tdi_spectrum(source, strain, frequency, orbit, np.array(True), DAY.start)
+        return (xyz.real**2).sum()
+
+    for edge in EDGES:
+        source = SOURCE._replace(**edge)
+        value, gradient = power(source)
+        assert value > 0, edge
+        assert np.isfinite(gradient).all(), edge
+        assert 0 < np.abs(tdi_signal(source, SPRITZ, DAY)).max() < 1e-17, edge

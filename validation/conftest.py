@@ -1,0 +1,32 @@
+from functools import cache
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import merganser
+from tests import support
+
+
+def pytest_addoption(parser):
+    parser.addoption("--reference", type=Path, help="A folder of independent data and results.")
+
+
+@pytest.fixture(scope="session")
+def reference(request):
+    return request.config.getoption("reference") or pytest.skip("needs REFERENCE=folder")
+
+
+@pytest.fixture(scope="session")
+def blind_run(reference, tmp_path_factory):
+    """The summary and the draws of `infer` on a reference file without its truth."""
+
+    @cache
+    def run(name, likelihood="neural", band=None):
+        folder = tmp_path_factory.mktemp(name)
+        data = support.blind_copy(reference / f"ldc/{name}.h5", folder / "blind.h5")
+        config = {"data": {"band": band}, "noise": {"model": "analytic"}} if band else None
+        result = merganser.infer(data, folder, likelihood=likelihood, config=config)
+        return result.summary, result.posterior and xr.load_datatree(folder / "posterior.nc")
+
+    return run
