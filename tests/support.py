@@ -9,9 +9,13 @@ from merganser.analysis.prior import Prior
 from merganser.data.catalogue import to_source
 from merganser.data.ldc import read_catalogue
 from merganser.data.recording import Recording
-from merganser.lisa.instrument import Instrument
-from merganser.lisa.noise import draw_noise
-from merganser.lisa.response import TO_AE
+from merganser.data.segment import Segment
+from merganser.lisa.ephemeris import AnalyticOrbits
+from merganser.lisa.frames import to_constellation
+from merganser.lisa.glitch import glitch_grid, glitch_response
+from merganser.lisa.instrument import TO_AET, Instrument
+from merganser.lisa.noise import Spectrum
+from merganser.lisa.noise_draws import draw_noise
 from merganser.lisa.signal import Span, tdi_signal
 from merganser.lisa.source import Source
 from merganser.output.draws import unwrap
@@ -19,7 +23,9 @@ from merganser.output.draws import unwrap
 ROOT = Path(__file__).parents[1]
 SPRITZ_FILE = ROOT / "examples/spritz-style.h5"
 SANGRIA_FILE = ROOT / "tests/data/sangria-style.h5"
-SPRITZ, SANGRIA = Instrument("2", "keplerian"), Instrument("1.5", "equal_armlength")
+SPRITZ = Instrument("2", AnalyticOrbits("keplerian"))
+SANGRIA = Instrument("1.5", AnalyticOrbits("equal_armlength"))
+TO_AE = TO_AET[:2]
 BAND = (1e-4, 0.029)
 DAY = Span(1e7, 5.0, 17280)
 SOURCE = Source(6e5, 0.55, 0.3, -0.2, 4e4, 1.1, 0.4, 2.0, 3.5, 0.3, DAY.start + 79_000)
@@ -44,10 +50,44 @@ def random_source(rng, start, end):
     )
 
 
-def record(sources, rng, instrument=SPRITZ, span=DAY):
-    xyz = draw_noise(instrument, span.size, span.cadence, rng)
+def record(sources, rng, instrument=SPRITZ, span=DAY, foreground_years=0.0):
+    xyz = draw_noise(instrument, span, rng, foreground_years)
     xyz = xyz + sum(tdi_signal(source, instrument, span) for source in sources)
-    return Recording(span, TO_AE @ xyz, instrument)
+    return Recording(span, TO_AET @ xyz, instrument)
+
+
+def segment_of(recording, glitches=(), channels=2):
+    """Under the analytic spectrum."""
+    return Segment(recording, BAND, Spectrum(recording.instrument), glitches, channels)
+
+
+def inject(recording, extra, snr):
+    """Add another recording, scaled to an SNR under the analytic spectrum."""
+    recording.add(extra, snr / np.linalg.norm(segment_of(extra).white))
+
+
+GLITCH_SHAPES = {
+    "exponentials": lambda s, width: 1 / ((1 + s * width) * (1 + 1.1 * s * width)),
+    "sharp rise": lambda s, width: 1 / ((1 + s * width / 8) * (1 + s * width)),
+    "gaussian": lambda s, width: np.exp((s * width) ** 2 / 2),
+    "doublet": lambda s, width: s * width * np.exp((s * width) ** 2 / 2),
+    "ringing": lambda s, width: 1 / ((1 + s * width) ** 2 + 9),
+}
+
+
+def inject_glitch(recording, time, snr, width, point="tm_12", shape="exponentials"):
+    """A glitch whose rate has one of `GLITCH_SHAPES`, with a time scale of `width` seconds."""
+    part = recording.between(time - 8 * width - 4000, time + 25 * width + 4000)
+    grid = glitch_grid(part.span, time - 8 * width, 1.5 * width)
+    s = 2j * np.pi * (frequency := grid.frequency(np.inf))
+    profile = GLITCH_SHAPES[shape](s, width) * np.exp(s * (part.span.start - time))
+    xyz = grid.to_time(profile * glitch_response(part.instrument, point, frequency))
+    inject(recording, Recording(part.span, TO_AET @ xyz, part.instrument), snr)
+
+
+def arrival(source, instrument=SPRITZ):
+    time = source.coalescence_time
+    return float(to_constellation(source, instrument.orbit(time - 1e4, time + 1e4))[0])
 
 
 def true_sources(path):
@@ -63,8 +103,8 @@ def blind_copy(path, copy):
     return copy
 
 
-def truth_quantiles(tree, truth):
-    """Where the truth lies in each marginal: in its own sky mode, with (ψ, φ) folded."""
+def offsets_from_truth(tree, truth):
+    """Draws minus the truth: in its own sky mode, with (ψ, φ) folded."""
     draws = {name: tree["posterior"][name].values.ravel() for name in Source._fields}
     mode = tree["sample_stats"]["sky_mode"].values.ravel()
     longitude, latitude = draws["ecliptic_longitude"], draws["ecliptic_latitude"]
@@ -77,7 +117,11 @@ def truth_quantiles(tree, truth):
     offset["polarization"] -= turns
     offset["phase"] = (offset["phase"] - turns + np.pi / 2) % np.pi - np.pi / 2
     offset["ecliptic_longitude"] = (offset["ecliptic_longitude"] + np.pi) % (2 * np.pi) - np.pi
-    return {name: float(np.mean(values < 0)) for name, values in offset.items()}
+    return offset
+
+
+def truth_quantiles(tree, truth):
+    return {name: float(np.mean(x < 0)) for name, x in offsets_from_truth(tree, truth).items()}
 
 
 def outside(quantiles):

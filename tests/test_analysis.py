@@ -10,7 +10,7 @@ from merganser.analysis.climb import climb
 from merganser.analysis.merger import analyse_merger
 from merganser.analysis.residual import residual_checks
 from merganser.analysis.search import DETECTION_SNR, search
-from merganser.analysis.segment import Segment
+from merganser.data.segment import Segment
 from merganser.analysis.zoom import Effort
 from merganser.lisa.frames import to_constellation
 from merganser.lisa.signal import FourierGrid, Span

@@ -5,7 +5,7 @@ import pytest
 from scipy import fft, linalg, signal
 
 from merganser.data.conditioning import Conditioning
-from merganser.data.ldc import read_recording
+from merganser.data.formats import read_recording
 from merganser.data.recording import Recording
 from merganser.lisa.noise import draw_noise, noise_spectrum
 from merganser.lisa.response import TO_AE

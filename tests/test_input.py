@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import merganser
 from merganser.cli.commands import app
-from merganser.data.ldc import read_recording
+from merganser.data.formats import read_recording
 from merganser.pipeline.configuration import load_settings, to_toml
 from merganser.pipeline.settings import Settings
 from tests import support

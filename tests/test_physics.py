@@ -10,9 +10,9 @@ import pytest
 from lisabeta.lisa import lisatools
 from scipy import signal
 
-from merganser.analysis.segment import Segment
+from merganser.data.segment import Segment
 from merganser.data.catalogue import to_row, to_source
-from merganser.data.ldc import read_recording
+from merganser.data.formats import read_recording
 from merganser.lisa import frames
 from merganser.lisa.response import TO_AE, tdi_spectrum
 from merganser.lisa.signal import Span, tdi_signal

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import merganser
-from merganser.analysis.segment import Segment
-from merganser.data.ldc import read_recording
+from merganser.data.segment import Segment
+from merganser.data.formats import read_recording
 from merganser.lisa.signal import Span, tdi_signal
 from tests import support
 
@@ -69,8 +69,8 @@ def test_simulated_signals_match_the_consortiums(name, reference, tmp_path):
     path = reference / f"ldc/{name}.h5"
     ours = read_recording(merganser.simulate(tmp_path / "copy.h5", like=path, noise=False))
     theirs = read_recording(path, "sky/tdi" if "spritz" in name else "sky/mbhb/tdi")
-    segment = Segment.of(theirs, support.BAND)
-    residual = ((segment.conditioning.whiten(ours.channels) - segment.white) ** 2).sum()
+    segment = support.segment_of(theirs)
+    residual = ((segment.whiten(ours.channels[:2]) - segment.white) ** 2).sum()
     print(name, residual)
     assert residual < 1
 

@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from merganser.output.model_file import load_model
     from merganser.pipeline.configuration import config
     from merganser.pipeline.inference import Result, infer
+    from merganser.pipeline.searching import search
     from merganser.pipeline.simulation import simulate
 
-__all__ = ["InputError", "Result", "config", "infer", "load_model", "simulate"]
+__all__ = ["InputError", "Result", "config", "infer", "load_model", "search", "simulate"]
 
 _HOMES = {
     "InputError": "errors",
@@ -21,6 +22,7 @@ _HOMES = {
     "config": "pipeline.configuration",
     "infer": "pipeline.inference",
     "load_model": "output.model_file",
+    "search": "pipeline.searching",
     "simulate": "pipeline.simulation",
 }
 

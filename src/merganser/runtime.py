@@ -1,13 +1,15 @@
 """JAX set-up for the process, and batching at fixed shapes so that compiled code is reused."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 
 def enable_float64() -> None:
@@ -21,6 +23,14 @@ def enable_cache() -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "merganser"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@contextmanager
+def computing() -> Iterator[None]:
+    """The cache, and BLAS on one thread: its idle threads would take cores from XLA."""
+    enable_cache()
+    with threadpool_limits(1):
+        yield
 
 
 def in_batches(function: Callable[..., Any], *rows: Any, size: int) -> Any:

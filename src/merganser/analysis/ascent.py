@@ -34,13 +34,14 @@ def ascend(
 ) -> Summits:
     """Maximise the likelihood over the `free` coordinates. The highest summit comes first."""
     chart, data = simulate.simulator.chart, simulate.simulator.data
-    scale, identity = _scales(chart)[free], np.eye(len(free))
+    scale = _scales(chart)[free]
     axes = np.eye(DIMENSIONS)[free] * scale[:, None]
     step = np.array([1e-4, *[1e-3] * 4, *[1e-2] * 6])[free, None] / chart.snr
 
     def residuals(positions: Float[Host, "starts each 11"]) -> Float[Host, "starts each size"]:
         fit = simulate(positions.reshape(-1, DIMENSIONS))
-        return np.hstack([fit.signal - data, wall * fit.excess]).reshape(*positions.shape[:2], -1)
+        both = np.nan_to_num(np.hstack([fit.signal - data, wall * fit.excess]), nan=1e9)
+        return np.clip(both, -1e9, 1e9).reshape(*positions.shape[:2], -1)
 
     position, cost = starts.copy(), np.full(len(starts), np.inf)
     factor = np.empty((len(starts), len(free), len(free)))
@@ -49,12 +50,13 @@ def ascend(
         around = residuals(position[active, None] + np.pad(step * axes, [(1, 0), (0, 0)]))
         residual, slopes = around[:, 0], (around[:, 1:] - around[:, :1]) / step
         cost[active] = (residual**2).sum(axis=1) / 2
-        fisher = slopes[..., : len(data)] @ slopes[..., : len(data)].mT + identity
-        factor[active] = scale[:, None] * np.linalg.inv(np.linalg.cholesky(fisher)).mT
+        directions, sizes, _ = np.linalg.svd(slopes[..., : len(data)], full_matrices=False)
+        factor[active] = scale[:, None] * directions / np.hypot(sizes, 1)[:, None]
 
         ladder = 0.3 + damping[active, None] * DAMPING
-        system = (slopes @ slopes.mT)[:, None] + ladder[..., None, None] * identity
-        moves = np.linalg.solve(system, (slopes @ residual[..., None])[:, None])[..., 0]
+        directions, sizes, images = np.linalg.svd(slopes, full_matrices=False)
+        pull = sizes * (images @ residual[..., None])[..., 0]
+        moves = (pull[:, None] / (sizes[:, None] ** 2 + ladder[..., None])) @ directions.mT
         moves /= np.maximum(np.abs(moves).max(axis=2, keepdims=True), 1)
         trials = position[active, None] - moves @ axes
         costs = (residuals(trials) ** 2).sum(axis=2) / 2

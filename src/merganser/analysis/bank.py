@@ -9,7 +9,7 @@ from merganser.analysis.prior import Prior
 from merganser.arrays import Array, Host
 from merganser.data.conditioning import Band
 from merganser.lisa.instrument import Instrument
-from merganser.lisa.noise import noise_spectrum
+from merganser.lisa.noise import Spectrum
 from merganser.lisa.source import Binary
 from merganser.lisa.waveform import NODES, strains
 
@@ -41,7 +41,7 @@ def build_bank(prior: Prior, instrument: Instrument, band: Band, duration: float
     amplitude, phase, time = map(np.asarray, strains(binaries, frequency))
 
     heard = time > -duration
-    power = snr_density(amplitude * heard, frequency, instrument)
+    power = snr_density(amplitude * heard, frequency, Spectrum(instrument))
     rows = np.flatnonzero(power.any(axis=1))
     rows = rows[_cover(power[rows], phase[rows], frequency)]
     templates = Templates(
@@ -53,10 +53,10 @@ def build_bank(prior: Prior, instrument: Instrument, band: Band, duration: float
 
 
 def snr_density(
-    amplitude: Float[Host, "*rows n"], frequency: Float[Host, " n"], instrument: Instrument
+    amplitude: Float[Host, "*rows n"], frequency: Float[Host, " n"], noise: Spectrum
 ) -> Float[Host, "*rows n"]:
     """SNR² per unit of log frequency, up to a constant."""
-    weight = np.abs(instrument.transfer(frequency)) ** 2 / noise_spectrum(instrument, frequency)
+    weight = np.abs(noise.instrument.transfer(frequency)) ** 2 / noise(frequency)[0]
     return amplitude**2 * frequency * weight
 
 

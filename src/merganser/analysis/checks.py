@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from merganser.analysis.posterior import Posterior
-from merganser.analysis.segment import Segment
+from merganser.data.segment import Segment
+from merganser.neural.surrogate import NoiseDraws, Surrogate, held_out_scores
 from merganser.sampling.importance import efficiency, pareto_k
 
 DENSE_DRAWS = 32
@@ -78,3 +79,19 @@ def dense_check(posterior: Posterior, segment: Segment, rng: np.random.Generator
         "The frequency nodes do not resolve this signal. Narrow [data] band, or shorten "
         "[data] before_merger.",
     )
+
+
+def learned_noise_checks(
+    surrogate: Surrogate, noise: NoiseDraws, rng: np.random.Generator
+) -> list[Check]:
+    """The flow on draws that neither training nor early stopping saw."""
+    centre = np.zeros(len(surrogate.standardise.mean))
+    gain, variance = held_out_scores(surrogate, noise, centre, rng)
+    advice = (
+        "The flow does not describe held-out noise. Give more off-source data, raise [network] "
+        'flow_blocks, or set [noise] learn = "nothing".'
+    )
+    return [
+        at_least("learned_noise_gain", gain, -0.5, advice),
+        at_most("learned_noise_scale_error", abs(variance - 1), 0.2, advice),
+    ]

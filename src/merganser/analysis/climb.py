@@ -17,15 +17,16 @@ from merganser.analysis.chart import (
     Chart,
     binary_coordinates,
 )
+from merganser.analysis.matched_filter import Trigger
+from merganser.analysis.nodes import NodeBasis
 from merganser.analysis.prior import Prior
 from merganser.analysis.ridge import ACROSS, ALONG, Ridge
-from merganser.analysis.search import Trigger
-from merganser.analysis.segment import Segment
 from merganser.analysis.simulator import CountingSimulator, Simulator, binary_batch
 from merganser.arrays import Array, Host
+from merganser.data.segment import Segment
 from merganser.lisa.frames import constellation_axes
 from merganser.lisa.orbits import Orbit
-from merganser.lisa.source import Binary
+from merganser.lisa.source import Source
 from merganser.lisa.waveform import BATCH, NODES, strains
 from merganser.runtime import in_batches
 from merganser.sampling.mixture import Mixture
@@ -34,40 +35,85 @@ CREST_POINTS = 48
 
 
 @dataclass(frozen=True)
+class Fit:
+    """A best fit. `gain` is twice its log-likelihood ratio: the SNR² that it takes from the data."""
+
+    chart: Chart
+    position: Float[Host, " 11"]
+    source: Source
+    arrival: float
+    snr: float
+    gain: float
+
+
+@dataclass(frozen=True)
 class Peaks:
     """A simulator centred on the best fit, and a Laplace approximation at each peak, best first."""
 
     simulator: Simulator
+    basis: NodeBasis
     modes: Mixture
     simulator_calls: int
 
 
+def first_fit(segment: Segment, trigger: Trigger, prior: Prior) -> Fit:
+    """The best of the ascents from each of a trigger's templates."""
+    return _best(*_from_trigger(segment, trigger, prior))
+
+
+def refit(segment: Segment, fit: Fit) -> Fit:
+    """The best of the ascents from all eight sky images of an earlier fit."""
+    return _best(*_from_images(segment, fit)[:2])
+
+
 def climb(segment: Segment, trigger: Trigger, prior: Prior, rng: np.random.Generator) -> Peaks:
-    """Fit from each of the trigger's templates, then from all eight images of the best fit."""
+    """Fit, straighten the coordinates around that fit, and climb to every sky mode in them."""
+    first, summits = _from_trigger(segment, trigger, prior)
+    fit = _best(first, summits)
+    chart = replace(fit.chart, ridge=_trace_ridge(first, summits, rng))
+    simulate, summits, basis = _from_images(segment, replace(fit, chart=chart))
+
+    chart = replace(chart, longitude=np.array(summits.position[0, LONGITUDE] % (2 * np.pi)))
+    wrapped = np.array([np.asarray(_images(chart, peak))[0] for peak in summits.position])
+    modes = _laplace_mixture(summits._replace(position=wrapped))
+    simulator = replace(simulate.simulator, chart=chart)
+    return Peaks(simulator, basis, modes, first.calls + simulate.calls)
+
+
+def _from_trigger(
+    segment: Segment, trigger: Trigger, prior: Prior
+) -> tuple[CountingSimulator, Summits]:
     chart, starts = _first_guess(segment, trigger, prior)
-    simulate = CountingSimulator(
-        Simulator.build(segment, chart, trigger.binary, trigger.arrival_time[0])
-    )
-    summits = ascend(simulate, fit_amplitudes(simulate, starts))
-    best, fit = summits.position[0], simulate(summits.position[:1])
+    basis = NodeBasis.build(segment, trigger.binary, trigger.arrival_time[0])
+    simulate = CountingSimulator(Simulator.build(segment, chart, basis))
+    return simulate, ascend(simulate, fit_amplitudes(simulate, starts))
 
-    ridge = _trace_ridge(simulate, summits, rng)
-    chart = replace(chart, ridge=ridge, snr=np.array(np.linalg.norm(fit.signal)))
-    reference = Binary(*np.clip(np.array(fit.source.binary)[:, 0], *np.array(prior[:4]).T))
-    simulate.simulator = Simulator.build(segment, chart, reference, float(fit.arrival[0]))
 
+def _from_images(segment: Segment, fit: Fit) -> tuple[CountingSimulator, Summits, NodeBasis]:
+    basis = NodeBasis.build(segment, fit.source.binary, fit.arrival)
+    simulate, best = CountingSimulator(Simulator.build(segment, fit.chart, basis)), fit.position
     for _ in range(3):
         start = ((simulate(best[None]).signal - simulate.simulator.data) ** 2).sum() / 2
-        summits = ascend(simulate, np.asarray(_images(chart, best)))
+        summits = ascend(simulate, np.asarray(_images(fit.chart, best)))
         best = summits.position[0]
         # Images of a fit that was far below the highest peak may have missed other peaks.
         if start < summits.cost[0] + 10:
             break
+    return simulate, summits, basis
 
-    chart = replace(chart, longitude=np.array(best[LONGITUDE] % (2 * np.pi)))
-    wrapped = np.array([np.asarray(_images(chart, peak))[0] for peak in summits.position])
-    modes = _laplace_mixture(summits._replace(position=wrapped))
-    return Peaks(replace(simulate.simulator, chart=chart), modes, simulate.calls)
+
+def _best(simulate: CountingSimulator, summits: Summits) -> Fit:
+    chart, position = simulate.simulator.chart, summits.position[0]
+    top = jax.tree.map(lambda rows: rows[0], simulate(position[None]))
+    snr = float(np.linalg.norm(top.signal))
+    return Fit(
+        chart=replace(chart, snr=np.array(max(snr, 1.0))),
+        position=position,
+        source=Source(*map(float, top.source)),
+        arrival=float(top.arrival),
+        snr=snr,
+        gain=2 * float(top.log_likelihood),
+    )
 
 
 def prefer_inside(
@@ -102,9 +148,10 @@ def _first_guess(segment: Segment, trigger: Trigger, prior: Prior) -> tuple[Char
     frequency = np.geomspace(*segment.band, NODES)
     strain = strains(trigger.binaries, frequency)
     amplitude, time = np.asarray(strain.amplitude), np.asarray(strain.time)
-    heard = trigger.arrival_time[0] + time[0] > segment.span.start
-    power = snr_density(amplitude[0] * heard, frequency, segment.instrument) + 1e-300
-    pivot = np.searchsorted(frequency, np.average(frequency, weights=power)) - 1
+    emitted = trigger.arrival_time[0] + time[0]
+    heard = np.interp(emitted, segment.span.times, ~segment.missing, left=0, right=0) + 1e-6
+    power = snr_density(amplitude[0] * heard, frequency, segment.spectrum)
+    pivot = np.abs(frequency - np.average(frequency, weights=power)).argmin()
     arrival = trigger.arrival_time + time[:, pivot]
 
     # A face-on source overhead gives |A| = |E| = 3√2 |h · transfer|, and four times that in TDI 2.
@@ -119,7 +166,7 @@ def _first_guess(segment: Segment, trigger: Trigger, prior: Prior) -> tuple[Char
         origin=np.asarray(origin),
         pivot_frequency=np.array(frequency[pivot]),
         gain=np.array(snr_at_1_mpc / amplitude[0, pivot]),
-        snr=np.array(trigger.snr[0]),
+        snr=np.array(trigger.snr),
         longitude=np.array(0.0),
     )
     starts = np.zeros((len(arrival), DIMENSIONS))

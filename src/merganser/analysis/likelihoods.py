@@ -3,17 +3,19 @@
 Both log-likelihoods are ratios to the noise-only hypothesis, (d|h) − (h|h)/2.
 """
 
+from functools import partial
 from typing import ClassVar, Self
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from merganser.analysis.chart import Chart, Pivot, Position
 from merganser.analysis.simulator import Simulated, Simulator, waveform_binary
 from merganser.arrays import Array, Host, Key
 from merganser.lisa.waveform import phenom_d
 from merganser.neural.surrogate import Simulations, Surrogate
+from merganser.runtime import in_batches
 from merganser.sampling.target import Density, Target, restrict
 
 #: The pivot's log amplitude and time are emulated in these units, to weigh little beside signals.
@@ -43,13 +45,16 @@ class NeuralTarget(Target):
     surrogate: Surrogate
     summary: Float[Array, " rank"]
     offset: Float[Array, ""]
+    learned_noise: Bool[Array, ""]
 
     @classmethod
-    def given(cls, data: Float[Host, " size"], chart: Chart, surrogate: Surrogate) -> Self:
+    def given(
+        cls, data: Float[Host, " size"], chart: Chart, surrogate: Surrogate, learned_noise: bool
+    ) -> Self:
         summary = surrogate.compress(data)
         outside_basis = ((data - surrogate.compress.mean) ** 2).sum() - summary @ summary
         offset = (data @ data - outside_basis + len(summary) * np.log(2 * np.pi)) / 2
-        return cls(chart, surrogate, summary, np.array(offset))
+        return cls(chart, surrogate, summary, np.array(offset), np.array(learned_noise))
 
     def __call__(self, position: Position) -> Density:
         return _neural(self, position)
@@ -61,6 +66,19 @@ class NeuralTarget(Target):
         """Distances from the centre of the training region, over its radius."""
         context = self.surrogate.standardise(features)
         return np.linalg.norm(context, axis=1) / np.asarray(self.surrogate.radius)
+
+
+def exact_log_likelihood(target: Target, exact: Simulated) -> Float[Host, " rows"]:
+    """What a target stands in for. Learned noise has no formula, so its flow takes true signals."""
+    if not (isinstance(target, NeuralTarget) and target.learned_noise):
+        return np.asarray(exact.log_likelihood)
+    return in_batches(partial(_with_signals, target), exact.features, exact.signal, size=512)
+
+
+@jax.jit
+def _with_signals(target: NeuralTarget, features: Array, signals: Array) -> Array:
+    log_q = jax.vmap(target.surrogate.log_prob_given, (None, 0, 0))
+    return log_q(target.summary, features, signals) + target.offset
 
 
 def training_set(simulated: Simulated) -> Simulations:

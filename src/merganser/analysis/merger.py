@@ -1,27 +1,45 @@
 """The analysis of one merger, from its trigger to its verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from merganser.analysis.checks import DENSE_DRAWS, Check, at_least, dense_check, sampling_checks
+from merganser.analysis.checks import (
+    DENSE_DRAWS,
+    Check,
+    at_least,
+    dense_check,
+    learned_noise_checks,
+    sampling_checks,
+)
 from merganser.analysis.climb import Peaks, climb
+from merganser.analysis.learned_noise import NoiseSource, slack_around
 from merganser.analysis.likelihoods import NeuralTarget
+from merganser.analysis.matched_filter import Trigger
 from merganser.analysis.posterior import Posterior, draw_posterior
 from merganser.analysis.prior import Prior
 from merganser.analysis.residual import residual_checks
-from merganser.analysis.search import Trigger
-from merganser.analysis.segment import Segment
 from merganser.analysis.simulator import CountingSimulator, Simulator
 from merganser.analysis.zoom import FIRST_WIDTH, Effort, exact_proposals, neural_proposals
+from merganser.data.segment import Segment
 from merganser.neural.surrogate import History
 from merganser.progress import Progress
 from merganser.sampling.mixture import Mixture
 
 Likelihood = Literal["neural", "exact"]
 MAX_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to infer, and how."""
+
+    prior: Prior
+    likelihood: Likelihood = "neural"
+    effort: Effort = field(default_factory=Effort)
+    learned: NoiseSource | None = None
 
 
 class Model(NamedTuple):
@@ -45,30 +63,26 @@ class Findings:
 
 
 def analyse_merger(
-    segment: Segment,
-    trigger: Trigger,
-    prior: Prior,
-    likelihood: Likelihood,
-    effort: Effort,
-    rng: np.random.Generator,
-    progress: Progress,
+    segment: Segment, trigger: Trigger, plan: Plan, rng: np.random.Generator, progress: Progress
 ) -> Findings:
     """Climb, zoom, sample and check, with further rounds while the sampling checks fail."""
     progress("climb", 0.0)
-    peaks = climb(segment, trigger, prior, rng)
+    peaks, effort = climb(segment, trigger, plan.prior, rng), plan.effort
     simulate = CountingSimulator(peaks.simulator, peaks.simulator_calls)
-    fit_checks = _fit_checks(segment, peaks, simulate, rng)
+    fit_checks = _fit_checks(segment, peaks, simulate, plan.learned, rng)
     if not fit_checks[0].passed:
         return Findings(fit_checks, simulate.calls)
 
-    if likelihood == "neural":
-        proposals = neural_proposals(peaks, simulate, effort, rng, progress)
+    arrival = trigger.arrival_time[0]
+    noise = plan.learned.draws(segment, peaks.basis, arrival, rng) if plan.learned else None
+    if plan.likelihood == "neural":
+        proposals = neural_proposals(peaks, simulate, effort, noise, rng, progress)
     else:
         proposals = exact_proposals(peaks, effort, rng, progress)
     for proposal in islice(proposals, MAX_ATTEMPTS):
         chains = proposal.chains
         posterior = draw_posterior(chains, peaks, simulate, effort.effective_samples, rng, progress)
-        if likelihood == "exact":
+        if plan.likelihood == "exact":
             simulate.calls += posterior.evaluations
         checks = sampling_checks(posterior, effort.effective_samples)
         if all(check.passed for check in checks):
@@ -79,11 +93,16 @@ def analyse_merger(
     model = None
     if isinstance(chains.target, NeuralTarget) and proposal.history:
         model = Model(chains.target, peaks.simulator, peaks.modes, proposal.history)
+        checks += learned_noise_checks(chains.target.surrogate, noise, rng) if noise else []
     return Findings(checks, simulate.calls + DENSE_DRAWS, proposal.round, posterior, model)
 
 
 def _fit_checks(
-    segment: Segment, peaks: Peaks, simulate: CountingSimulator, rng: np.random.Generator
+    segment: Segment,
+    peaks: Peaks,
+    simulate: CountingSimulator,
+    learned: NoiseSource | None,
+    rng: np.random.Generator,
 ) -> list[Check]:
     """Whether the prior reaches the best fit, and then what that fit leaves in the data."""
     position = np.asarray(peaks.modes.mean[0])
@@ -97,4 +116,5 @@ def _fit_checks(
         0.005,
         f"The best fit has {worst} = {getattr(best, worst):.6g}, far outside the prior. {cure}",
     )
-    return [overlap, *residual_checks(segment, best, float(around.arrival[0]))]
+    arrival = float(around.arrival[0])
+    return [overlap, *residual_checks(segment, best, arrival, slack_around(arrival, learned))]

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from merganser.analysis.chart import sky_mode
 from merganser.analysis.climb import Peaks
-from merganser.analysis.likelihoods import NeuralTarget
+from merganser.analysis.likelihoods import NeuralTarget, exact_log_likelihood
 from merganser.analysis.simulator import CountingSimulator
 from merganser.arrays import Host
 from merganser.lisa.frames import Angles, to_constellation
@@ -65,7 +65,7 @@ def draw_posterior(
     target, points = chains.target, run.points
     exact = simulate(points)
     log_posterior = np.asarray(evaluate(target, points).tempered(1.0))
-    log_weight = np.asarray(exact.log_prior + exact.log_likelihood - log_posterior)
+    log_weight = np.asarray(exact.log_prior + exact_log_likelihood(target, exact) - log_posterior)
     log_z = log_evidence(target, chains.tuning.mixture, points, log_posterior, log_weight, rng)
 
     progress("reweight", 0.7)

@@ -9,10 +9,15 @@ import numpy as np
 from jaxtyping import Float
 
 from merganser.analysis.climb import Peaks, prefer_inside
-from merganser.analysis.likelihoods import ExactTarget, NeuralTarget, training_set
+from merganser.analysis.likelihoods import (
+    ExactTarget,
+    NeuralTarget,
+    exact_log_likelihood,
+    training_set,
+)
 from merganser.analysis.simulator import CountingSimulator, Simulated
 from merganser.arrays import Array, Host
-from merganser.neural.surrogate import Architecture, History, fit_surrogate
+from merganser.neural.surrogate import Architecture, History, NoiseDraws, fit_surrogate
 from merganser.progress import Progress
 from merganser.sampling.chains import Chains
 from merganser.sampling.target import Target, evaluate
@@ -21,6 +26,8 @@ from merganser.sampling.target import Target, evaluate
 TEMPERATURE = 4.0
 #: The first set is this much wider than the Laplace approximation.
 FIRST_WIDTH = 2.5
+#: Learned noise can pull the posterior far from the Gaussian peak, so its sets are wider still.
+LEARNED_NOISE_BREADTH = 2.5
 STAGES = 4
 TRIAL_DRAWS = 512
 #: A network is ready when its errors (nat) on the posterior and the tempered one are below these.
@@ -50,20 +57,24 @@ def neural_proposals(
     peaks: Peaks,
     simulate: CountingSimulator,
     effort: Effort,
+    noise: NoiseDraws | None,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Iterator[Proposal]:
     """Train until the network is ready, and again each time the caller asks for a better one."""
     simulator = peaks.simulator
-    first = peaks.modes.widened(FIRST_WIDTH).draw(8 * effort.simulations, rng)
+    breadth = LEARNED_NOISE_BREADTH if noise else 1.0
+    first = peaks.modes.widened(FIRST_WIDTH * breadth).draw(8 * effort.simulations, rng)
     simulated = simulate(prefer_inside(simulator.chart, first, effort.simulations))
     for number in range(1, effort.max_rounds + 1):
         stage = f"round {number}"
         progress(stage, 0.0)
         surrogate, history = fit_surrogate(
-            training_set(simulated), _relevance(simulated), effort.architecture, rng
+            training_set(simulated), _relevance(simulated, breadth), effort.architecture, rng, noise
         )
-        target = NeuralTarget.given(np.asarray(simulator.data), simulator.chart, surrogate)
+        target = NeuralTarget.given(
+            np.asarray(simulator.data), simulator.chart, surrogate, bool(noise)
+        )
         progress(stage, 0.4)
         chains, wide, narrow = _explore(target, peaks, effort, STAGES + number - 1, rng)
         progress(stage, 0.8)
@@ -99,10 +110,10 @@ def _explore(
     return chains, wide, narrow
 
 
-def _relevance(simulated: Simulated) -> Float[Host, " rows"]:
+def _relevance(simulated: Simulated, breadth: float) -> Float[Host, " rows"]:
     """Regression weights that fall away once a signal fits worse than tempered draws do."""
     deficit = np.max(simulated.log_likelihood) - np.asarray(simulated.log_likelihood)
-    return 1 / (1 + (deficit / (10 * TEMPERATURE)) ** 2) ** 2
+    return 1 / (1 + (deficit / (10 * TEMPERATURE * breadth**2)) ** 2) ** 2
 
 
 def _pick(points: Float[Array, "rows 11"], count: int, rng: np.random.Generator) -> Host:
@@ -110,4 +121,5 @@ def _pick(points: Float[Array, "rows 11"], count: int, rng: np.random.Generator)
 
 
 def _error(target: Target, positions: Float[Host, "rows 11"], exact: Simulated) -> float:
-    return float(np.std(exact.log_likelihood - evaluate(target, positions).log_likelihood))
+    emulated = evaluate(target, positions).log_likelihood
+    return float(np.std(exact_log_likelihood(target, exact) - emulated))

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from merganser.cli.display import progress_display, show_summary
+from merganser.cli.display import progress_display, show_events, show_summary
 from merganser.errors import InputError
 
 EXIT_STATUS = {"passed": 0, "bad_input": 2, "no_source": 3, "failed": 4}
@@ -21,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+DataFile = Annotated[Path, typer.Argument(help="An LDC or Mojito L1 file, or a text table.")]
 ConfigFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="TOML settings; see `merganser config`.")
 ]
@@ -45,9 +46,13 @@ def main(
 
 @app.command()
 def infer(
-    data: Annotated[Path, typer.Argument(help="An HDF5 file in the Spritz or Sangria layout.")],
+    data: DataFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the result.")],
     config: ConfigFile = None,
+    time: Annotated[
+        float | None, typer.Option(metavar="T", help="Take the merger near this mission time (s).")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Take every merger.")] = False,
     likelihood: Annotated[
         str | None, typer.Option(metavar="neural|exact", help="What the chains sample.")
     ] = None,
@@ -66,14 +71,36 @@ def infer(
             data,
             out,
             config=config,
+            time=time,
+            all=every,
             likelihood=likelihood,
             waveform=waveform,
             seed=seed,
             force=force,
             progress=progress,
         )
-    show_summary(result.summary, out)
+    for each in result.mergers or [result]:
+        show_summary(each.summary, each.folder)
     raise typer.Exit(EXIT_STATUS[result.verdict])
+
+
+@app.command()
+def search(
+    data: DataFile,
+    config: ConfigFile = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JSON.")] = None,
+    force: Force = False,
+) -> None:
+    """List the mergers, glitches and gaps in a file.
+
+    Exit status: 0 at least one merger, 2 bad input, 3 none.
+    """
+    from merganser.pipeline import searching
+
+    with _refusing_bad_input(), progress_display() as progress:
+        events = searching.search(data, out, config=config, force=force, progress=progress)
+    show_events(events)
+    raise typer.Exit(EXIT_STATUS["passed" if events["mergers"] else "no_source"])
 
 
 @app.command()

@@ -14,6 +14,11 @@ from rich.table import Table
 from merganser.progress import Progress
 
 COLOURS = {"passed": "green", "failed": "red", "no_source": "yellow"}
+EVENT_COLUMNS = {
+    "mergers": {"time": ".0f", "snr": ".1f", "chirp_mass": ".4g", "mass_ratio": ".2f"},
+    "glitches": {"start": ".0f", "end": ".0f", "snr": ".1f", "treatment": ""},
+    "gaps": {"start": ".0f", "end": ".0f"},
+}
 
 
 @contextmanager
@@ -36,9 +41,21 @@ def progress_display() -> Iterator[Progress]:
         yield report
 
 
+def show_events(events: dict[str, Any]) -> None:
+    """A table of mergers, one of glitches and one of gaps, for those that there are."""
+    console = Console(markup=False, highlight=False)
+    for kind, columns in EVENT_COLUMNS.items():
+        if kind in events:
+            table = Table(*columns, box=box.SIMPLE_HEAD)
+            for event in events[kind]:
+                table.add_row(*(format(event[name], style) for name, style in columns.items()))
+            console.print(f"{kind}: {len(events[kind])}", *[table] * bool(events[kind]))
+
+
 def show_summary(summary: dict[str, Any], out: Path) -> None:
     """The parameters, the sky modes, the checks, and last the verdict with its reasons."""
     console = Console(markup=False, highlight=False)
+    show_events({kind: summary[kind] for kind in ("glitches", "gaps") if summary[kind]})
     if summary["parameters"]:
         table = Table("parameter", "median", "5%", "95%", box=box.SIMPLE_HEAD)
         for name, interval in summary["parameters"].items():
@@ -50,7 +67,7 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
     for name, check in summary["checks"].items():
         value = "undefined" if check["value"] is None else f"{check['value']:.5g}"
         table.add_row(name, value, f"{check['limit']:g}", "ok" if check["passed"] else "FAILED")
-    console.print(table)
+    console.print(table if summary["checks"] else "")
 
     lines = [f"SNR {summary['snr']:.1f}"]
     if summary["log_bayes_factor_error"] is not None:

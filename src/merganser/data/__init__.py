@@ -1,1 +1,1 @@
-"""Data: file formats, and the conditioning of time series."""
+"""Data: file formats, conditioning, noise estimation and glitch finding."""

@@ -5,67 +5,85 @@ from dataclasses import replace
 import numpy as np
 from scipy import signal
 
+from merganser.arrays import Host
 from merganser.data.conditioning import Band
 from merganser.data.recording import Recording
 from merganser.errors import InputError
 from merganser.lisa.instrument import Instrument
-from merganser.lisa.noise import noise_spectrum
+from merganser.lisa.noise import Spectrum
 
 MIN_DURATION = 7200.0  # s
 MAX_CADENCE = 60.0  # s
-MAX_MISSING = 6000  # samples
 
 
-def screen(recording: Recording, band: Band) -> Band:
+def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
     """The part of `band` that the data's cadence supports, if the data are usable."""
-    span = recording.span
-    missing = np.isnan(recording.channels).any(axis=0).sum()
-    if missing == span.size and span.size:
-        raise InputError("Every sample of the data is missing (NaN).")
-    if (span.size - missing) * span.cadence < MIN_DURATION:
+    span, observed = recording.span, np.sum(~recording.missing)
+    if span.size and not observed:
+        raise InputError("Every sample of the data is missing: NaN, or flagged.")
+    if observed * span.cadence < MIN_DURATION:
         raise InputError(
-            f"The data hold {(span.size - missing) * span.cadence:.0f} s; give at least "
-            f"{MIN_DURATION:.0f} s. Times must be in seconds."
-        )
-    if missing > MAX_MISSING:
-        raise InputError(
-            f"{missing:,} samples are missing (NaN), and at most {MAX_MISSING:,} can be "
-            "marginalised. Cut the file to a stretch around the merger with fewer gaps."
+            f"The data are too short: they hold {observed * span.cadence:.0f} s, and at least "
+            f"{MIN_DURATION:.0f} s are needed. Times must be in seconds."
         )
     if np.isinf(recording.channels).any():
         raise InputError("The data hold infinite values. Mark missing samples with NaN.")
-    if not np.nanmax(np.abs(recording.channels)):
+    zero = (recording.channels == 0).all(axis=0)
+    if zero.sum() == observed:
         raise InputError("Every sample of the data is zero.")
+    if needs_noise and (twice := zero[1:] & zero[:-1]).any():
+        raise InputError(
+            f"The data are exactly zero from t = {span.start + span.cadence * twice.argmax():.0f} s. "
+            "Mark missing samples with NaN, or leave their rows out."
+        )
     usable = band[0], min(band[1], 0.35 / span.cadence)
     if span.cadence > MAX_CADENCE or usable[1] < 2 * usable[0]:
         raise InputError(
             f"A cadence of {span.cadence:g} s is too coarse for [data] band. Give data with a "
             f"sample at least every {min(MAX_CADENCE, 0.175 / band[0]):.3g} s."
         )
-    _check_noise_level(recording)
+    _check_noise_level(recording, needs_noise)
     return usable
 
 
-def _check_noise_level(recording: Recording) -> None:
-    """Notice other units, and a TDI generation that is not the one declared."""
+def _check_noise_level(recording: Recording, needs_noise: bool) -> None:
+    """Notice other units, other columns, and a TDI generation that is not the one declared."""
     cadence, instrument = recording.span.cadence, recording.instrument
-    frequency, _, power = signal.spectrogram(
-        recording.channels, 1 / cadence, "hann", int(MIN_DURATION / 4 / cadence)
-    )
+    frame = int(MIN_DURATION / 4 / cadence)
+    # Joining the observed samples spoils only the frames at a gap, which a median ignores.
+    sample = recording.channels[:, np.flatnonzero(~recording.missing)[: 500 * frame]]
+    frequency, power = signal.welch(sample, 1 / cadence, nperseg=frame, average="median")
     rows = (frequency > 1.5e-3) & (frequency < min(0.025, 0.35 / cadence))
-    level = np.nanmedian(power[:, rows], axis=(0, 2)) / np.log(2)
+    frequency, power = frequency[rows], power[:, rows] + 1e-300
 
-    def misfit(candidate: Instrument) -> np.ndarray:
-        return np.log10(level / noise_spectrum(candidate, frequency[rows]) + 1e-300)
+    def misfit(candidate: Instrument) -> Host:
+        return np.log10(power[:2].mean(axis=0) / Spectrum(candidate)(frequency)[0])
 
-    if (decades := np.median(misfit(instrument))) > 8:
+    decades = np.median(misfit(instrument))
+    if decades > 8:
         raise InputError(
             f"The data have 10^{decades:.0f} times the power of LISA's noise. TDI must be in "
             "fractional frequency: if it is in Hz, divide it by the laser frequency."
         )
-    other = replace(instrument, generation="1.5" if instrument.second_generation else "2")
-    if np.abs(misfit(other)).mean() < min(0.15, np.abs(misfit(instrument)).mean() / 2):
+    if decades < -2 and needs_noise:
         raise InputError(
-            f"The file says TDI {instrument.generation}, but its noise is that of TDI "
-            f"{other.generation}. Correct instru/config/TDI_GENERATION."
+            f"The data have 10^{decades:.0f} times the power of LISA's noise, so none can be "
+            'estimated. For noise-free data, set [noise] model = "analytic".'
+        )
+    if (
+        len(power) == 3
+        and np.median((power[2] / power[:2].mean(axis=0))[:4]) > 0.25
+        and decades > -2
+    ):
+        raise InputError(
+            "X + Y + Z does not cancel at low frequencies, so these are not the Michelson "
+            "channels. If the columns are t, A, E, T, name them in a header."
+        )
+    # Against the wrong generation the misfit has a shape, which a mere change of level has not.
+    other = replace(instrument, generation="1.5" if instrument.second_generation else "2")
+    scatter = [np.abs(x - np.median(x)).mean() for x in (misfit(instrument), misfit(other))]
+    if scatter[1] < min(0.15, scatter[0] / 1.5):
+        raise InputError(
+            f"The data are said to be TDI {instrument.generation}, but their noise is that of TDI "
+            f"{other.generation}. Set [data] tdi_generation = {other.generation}."
         )

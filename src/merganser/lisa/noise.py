@@ -1,4 +1,7 @@
-"""The LDC's analytic instrument noise: Spritz for TDI 2, Sangria for TDI 1.5."""
+"""Noise spectra: the LDC's analytic models, and smooth departures from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Float
@@ -9,22 +12,42 @@ from merganser.arrays import Host
 from merganser.lisa.instrument import Instrument
 
 
-def noise_spectrum(instrument: Instrument, frequency: Float[Host, " n"]) -> Float[Host, " n"]:
-    """The one-sided spectral density of A, and of E, in fractional frequency (1/Hz)."""
-    auto, cross = _michelson_spectra(instrument, frequency)
-    return auto - cross
+@dataclass(frozen=True)
+class Spectrum:
+    """One-sided spectral densities of A, E and T in fractional frequency (1/Hz).
+
+    They are the instrument's analytic model (Spritz for TDI 2, Sangria for TDI 1.5) times a ratio
+    whose logarithm is linear in log frequency between knots. By default the ratio is 1.
+    """
+
+    instrument: Instrument
+    knots: Float[Host, " knots"] = field(default_factory=lambda: np.ones(1))
+    log_ratio: Float[Host, "3 knots"] = field(default_factory=lambda: np.zeros((3, 1)))
+
+    def __call__(self, frequency: Float[Host, " n"]) -> Float[Host, "3 n"]:
+        auto, cross = _michelson_spectra(self.instrument, frequency)
+        return np.abs([auto - cross, auto - cross, auto + 2 * cross]) * self.ratio(frequency)
+
+    def notched(self, low: float, high: float) -> "Spectrum":
+        """The same, but so much higher between two frequencies that they carry no weight."""
+        edges = np.array([0.95 * low, low, high, 1.05 * high])
+        knots = np.union1d(self.knots, edges)
+        notch = np.interp(knots, edges, [0, 8, 8, 0])
+        return Spectrum(self.instrument, knots, np.log(self.ratio(knots)) + notch)
+
+    def ratio(self, frequency: Float[Host, " n"]) -> Float[Host, "3 n"]:
+        x, knots = np.log(frequency), np.log(self.knots)
+        return np.exp([np.interp(x, knots, values) for values in self.log_ratio])
 
 
-def draw_noise(
-    instrument: Instrument, size: int, cadence: float, rng: np.random.Generator
-) -> Float[Host, "3 size"]:
-    """Stationary Gaussian X, Y, Z, with the correlations of equal arms."""
-    length = fft.next_fast_len(2 * size, real=True)  # the half that is kept is not periodic
-    auto, cross = _michelson_spectra(instrument, fft.rfftfreq(length, cadence)[1:])
-    white = fft.rfft(rng.standard_normal((3, length)))[:, 1:] / np.sqrt(2 * cadence)
-    common = white.mean(axis=0)
-    coloured = np.sqrt(auto - cross) * (white - common) + np.sqrt(abs(auto + 2 * cross)) * common
-    return fft.irfft(np.pad(coloured, [(0, 0), (1, 0)]), length)[:, :size]
+def coloured_noise(
+    density: Callable[[Host], Host], size: int, cadence: float, rng: np.random.Generator
+) -> Float[Host, "rows size"]:
+    """Independent stationary Gaussian series, one for each row of the one-sided `density`."""
+    length = fft.next_fast_len(size + min(size, 2**17), real=True)  # what is kept is not periodic
+    amplitude = np.sqrt(density(fft.rfftfreq(length, cadence)[1:]) / (2 * cadence))
+    white = fft.rfft(rng.standard_normal((len(amplitude), length)))
+    return fft.irfft(white * np.pad(amplitude, [(0, 0), (1, 0)]), length)[:, :size]
 
 
 def _michelson_spectra(instrument: Instrument, f: Float[Host, " n"]) -> Float[Host, "2 n"]:

@@ -1,28 +1,17 @@
 """The constellation's motion over a stretch of time, as polynomials that JAX can evaluate."""
 
-import warnings
-from typing import Literal, Self
+from typing import Self
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 from numpy.polynomial import chebyshev
-from scipy.constants import c as SPEED_OF_LIGHT
 from scipy.constants import day as DAY
 
 from merganser.arrays import Array, Scalar
+from merganser.lisa.ephemeris import Ephemeris
 from merganser.lisa.source import Values
-
-with warnings.catch_warnings():
-    # lisaconstants warns that astropy 8 has another vacuum permeability, which orbits do not use.
-    warnings.filterwarnings("ignore", "The following constants differ")
-    import lisaorbits
-
-OrbitModel = Literal["keplerian", "equal_armlength"]
-
-#: (receiver, sender) of each link, counting spacecraft from 0.
-LINKS = ((0, 1), (1, 2), (2, 0), (1, 0), (2, 1), (0, 2))
 
 
 class Orbit(eqx.Module):
@@ -38,20 +27,14 @@ class Orbit(eqx.Module):
     links: Float[Array, "degree 6"]
 
     @classmethod
-    def fit(cls, model: OrbitModel, arm_length: float, start: float, end: float) -> Self:
-        """Follow lisaorbits from `start` to `end` to a few microseconds."""
-        kinds = {
-            "keplerian": lisaorbits.KeplerianOrbits,
-            "equal_armlength": lisaorbits.EqualArmlengthOrbits,
-        }
-        orbits = kinds[model](L=arm_length, tt_order=1, ignore_shapiro=True)
+    def fit(cls, ephemeris: Ephemeris, start: float, end: float) -> Self:
+        """Follow an ephemeris to a few microseconds, from `start` to `end` as far as it reaches."""
+        start, end = np.clip([start, end], *ephemeris.coverage)
         middle, half_span = (start + end) / 2, (end - start) / 2
-        terms = 6 + 2 * int(np.sqrt(half_span / (10 * DAY)) + half_span / (60 * DAY))
+        terms = 8 + 2 * int(half_span / (25 * DAY))
         x = chebyshev.chebpts1(terms)
-        time = middle + half_span * x
-        position = orbits.compute_position(time) / SPEED_OF_LIGHT
+        position, travel = ephemeris.at(middle + half_span * x)
         centre = position.mean(axis=1)
-        travel = orbits.compute_ltt(time, [10 * r + s + 11 for r, s in LINKS])
 
         def through(values: np.ndarray) -> np.ndarray:
             return chebyshev.chebfit(x, values.reshape(terms, -1), terms - 1).reshape(values.shape)

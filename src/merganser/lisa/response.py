@@ -1,17 +1,17 @@
 """The frequency-domain TDI response on moving orbits with six unequal travel times."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Complex, Float
 
 from merganser.arrays import Array, Scalar
+from merganser.lisa.ephemeris import LINKS
 from merganser.lisa.frames import arrival_time, wave_basis
-from merganser.lisa.orbits import LINKS, Orbit
+from merganser.lisa.orbits import Orbit
 from merganser.lisa.source import Source, circular_amplitudes
 from merganser.lisa.waveform import Strain
-
-#: Rows A and E in terms of X, Y, Z.
-TO_AE = np.array([[-1, 0, 1], [1, -2, 1]]) / np.sqrt([[2], [6]])
 
 
 def tdi_spectrum(
@@ -27,8 +27,6 @@ def tdi_spectrum(
     With D(τ) = exp(−2πifτ), and the geometry taken when each frequency arrives:
 
         y_rs = H(n_rs) [D(L_rs + k·x_s) − D(k·x_r)] / 2(1 − k·n_rs)
-        X1 = (1 − D12 D21)(y13 + D13 y31) − (1 − D13 D31)(y12 + D12 y21)
-        X2 = (1 − D12 D21 D13 D31) X1
     """
     omega = 2 * np.pi * frequency
     basis = wave_basis(source.ecliptic_longitude, source.ecliptic_latitude)
@@ -50,15 +48,26 @@ def tdi_spectrum(
             gain = stretch * (1 / jnp.maximum(1 - sign * cosine, 1e-12))
             link[i, j] = gain * (delay[i, j] * wavefront[j] - wavefront[i])
 
-    def michelson(i: int, j: int, m: int) -> Array:
-        trip_j, trip_m = delay[i, j] * delay[j, i], delay[i, m] * delay[m, i]
-        first = (1 - trip_j) * (link[i, m] + delay[i, m] * link[m, i])
-        first -= (1 - trip_m) * (link[i, j] + delay[i, j] * link[j, i])
-        return first * jnp.where(second_generation, 1 - trip_j * trip_m, 1)
-
     merger = source.coalescence_time - epoch + orbit.centre_along(basis[0], time)
     wave = strain.amplitude * _turn(strain.phase + omega * merger)
-    return wave * jnp.stack([michelson(0, 1, 2), michelson(1, 2, 0), michelson(2, 0, 1)])
+    return wave * jnp.stack(michelson(link, delay, second_generation))
+
+
+def michelson(
+    link: dict[tuple[int, int], Any], delay: dict[tuple[int, int], Any], second_generation: Any
+) -> list[Any]:
+    """X, Y, Z from each link's spectrum y and delay D, in NumPy or in JAX.
+
+    X1 = (1 − D12 D21)(y13 + D13 y31) − (1 − D13 D31)(y12 + D12 y21)
+    X2 = (1 − D12 D21 D13 D31) X1
+    """
+    channels = []
+    for i, j, m in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+        trip_j, trip_m = delay[i, j] * delay[j, i], delay[i, m] * delay[m, i]
+        first = (1 - trip_j) * (link[i, m] + delay[i, m] * link[m, i])
+        first = first - (1 - trip_m) * (link[i, j] + delay[i, j] * link[j, i])
+        channels.append(first * (1 - second_generation * trip_j * trip_m))
+    return channels
 
 
 def _turn(angle: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:

@@ -40,6 +40,14 @@ class Span:
     def times(self) -> Float[Host, " size"]:
         return self.start + self.cadence * np.arange(self.size)
 
+    def rows(self, start: float, end: float) -> slice:
+        """The samples from `start` up to `end`."""
+        edges = np.ceil((np.array([start, end]) - self.start) / self.cadence)
+        return slice(*np.clip(edges, 0, self.size).astype(int).tolist())
+
+    def part(self, rows: slice) -> "Span":
+        return Span(self.start + rows.start * self.cadence, self.cadence, rows.stop - rows.start)
+
 
 @dataclass(frozen=True)
 class FourierGrid:
@@ -57,7 +65,7 @@ class FourierGrid:
         remaining = max(merger - span.start, 0) + DAY
         # A fade in frequency acts as one in time only if it is slow beside this.
         fresnel_time = np.sqrt(8 * remaining / (3 * chirp_frequency(chirp_mass, remaining)))
-        lead = 10 * float(fresnel_time)
+        lead = 6 * float(fresnel_time)
         duration = max(span.end, merger) - min(span.start, merger) + 1.2 * lead
         return cls(span, lead, fft.next_fast_len(int(duration / span.cadence), real=True))
 
@@ -71,9 +79,21 @@ class FourierGrid:
         return smooth_step(time, self.span.start - self.lead, self.span.start - 0.2 * self.lead)
 
     def to_time(self, spectrum: Complex[Host, "*rows n"]) -> Float[Host, "*rows size"]:
-        """The span's samples, from a spectrum on `frequency` with the span's start as epoch."""
+        """The span's samples, from a spectrum on `frequency` with the span's start as epoch.
+
+        The top quarter below the Nyquist frequency fades out, as under an anti-aliasing filter.
+        """
+        share = np.arange(spectrum.shape[-1] + 1) * 2 / self.length
         padded = np.pad(spectrum, [(0, 0)] * (spectrum.ndim - 1) + [(1, 0)])
-        return fft.irfft(padded, self.length, workers=-1)[..., : self.span.size] / self.span.cadence
+        padded *= smooth_step(share, 1.0, 0.75)
+        rows = padded.reshape(-1, len(share))
+        # A few rows at a time stay in the cache.
+        parts = [
+            fft.irfft(rows[i : i + 8], self.length, workers=-1)[:, : self.span.size]
+            / self.span.cadence
+            for i in range(0, len(rows), 8)
+        ]
+        return np.concatenate(parts).reshape(*spectrum.shape[:-1], -1)
 
 
 def smooth_step(x: Float[Host, "*shape"], zero: float, one: float) -> Float[Host, "*shape"]:
@@ -90,15 +110,14 @@ def fade_out(binary: Binary, frequency: Float[Host, "*shape"]) -> Float[Host, "*
 
 
 def tdi_signal(source: Source, instrument: Instrument, span: Span) -> Float[Host, "3 size"]:
-    """X, Y, Z in fractional frequency. The top quarter below the Nyquist frequency fades out."""
+    """X, Y, Z in fractional frequency."""
     source = Source(*map(np.float64, source))
-    merger, nyquist = float(source.coalescence_time), 0.5 / span.cadence
+    merger = float(source.coalescence_time)
     grid = FourierGrid.around(span, float(source.chirp_mass), merger)
     frequency = grid.frequency(CUTOFF_END * float(cutoff_frequency(source.binary)))
     rows = as_rows(frequency)
     strain = strains(source.binary, rows)
     fade = grid.fade_in(merger + np.asarray(strain.time)) * fade_out(source.binary, rows)
-    fade *= smooth_step(rows, nyquist, 0.75 * nyquist)
     orbit = instrument.orbit(span.start - grid.lead, max(span.end, merger) + DAY)
     shared = jax.device_put((source, orbit, instrument.second_generation, np.float64(span.start)))
     spectrum = in_batches(

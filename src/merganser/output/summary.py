@@ -9,26 +9,26 @@ import numpy as np
 from merganser.analysis.checks import Check
 from merganser.analysis.merger import Findings
 from merganser.analysis.posterior import Posterior
-from merganser.analysis.search import Trigger
 from merganser.arrays import Host
 from merganser.output.draws import unwrap
 from merganser.sampling.importance import efficiency
 
 FORMAT_VERSION = 1
+NO_SOURCE = "No merger stands out of the noise and the glitches, at the times asked for."
 
 
-def summarise(trigger: Trigger, findings: Findings) -> dict[str, Any]:
-    """Plain JSON values. Figures that a run did not reach are null."""
+def summarise(findings: Findings, snr: float) -> dict[str, Any]:
+    """Plain JSON values. Figures that a run did not reach are null; `snr` is the search's."""
     checks = {check.name: check for check in findings.checks}
     failed = [check for check in findings.checks if not check.passed]
-    verdict = "no_source" if not checks["search_snr"].passed else "failed" if failed else "passed"
+    verdict = "no_source" if not checks else "failed" if failed else "passed"
     posterior = findings.posterior
     return {
         "format_version": FORMAT_VERSION,
         "verdict": verdict,
-        "reasons": list(dict.fromkeys(check.advice for check in failed)),
+        "reasons": list(dict.fromkeys(check.advice for check in failed)) if checks else [NO_SOURCE],
         "checks": {name: _describe(check) for name, check in checks.items()},
-        "snr": float(np.median(posterior.snr) if posterior else trigger.snr[0]),
+        "snr": float(np.median(posterior.snr) if posterior else snr),
         "importance_efficiency": posterior and efficiency(posterior.log_weight),
         **{
             name: _finite(checks[name].value) if name in checks else None
@@ -39,7 +39,6 @@ def summarise(trigger: Trigger, findings: Findings) -> dict[str, Any]:
         "nan_log_densities": posterior and posterior.not_a_number,
         "rounds": findings.rounds,
         "simulator_calls": findings.simulator_calls,
-        "search_templates": trigger.templates,
         "sky_modes": _sky_modes(posterior) if posterior else [],
         "parameters": _intervals(posterior.variables) if posterior else {},
         "versions": {"python": platform.python_version()}

@@ -1,6 +1,7 @@
 """Settings to and from TOML."""
 
 import difflib
+import textwrap
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +11,9 @@ import tomli_w
 from pydantic import ValidationError
 
 from merganser.errors import InputError
-from merganser.pipeline.settings import EXAMPLE_SOURCE, Section, Settings
+from merganser.pipeline.settings import EXAMPLES, Section, Settings
 
+ORBIT_MODELS = ("keplerian", "equal_armlength")
 #: A TOML file's path, or the same tables as nested dictionaries.
 Config = str | Path | Mapping[str, Any] | None
 
@@ -22,15 +24,18 @@ def config() -> str:
 
 
 def load_settings(source: Config, **overrides: Any) -> Settings:
-    """Read and validate settings. Overrides that are not None replace top-level keys."""
+    """Read and validate settings. Overrides that are not None replace top-level keys.
+
+    Paths in a file count from its folder.
+    """
+    path = Path(source) if isinstance(source, str | Path) else None
     tables = _read(Path(source)) if isinstance(source, str | Path) else dict(source or {})
+    tables |= {key: value for key, value in overrides.items() if value is not None}
     try:
-        return Settings.model_validate(
-            tables | {k: v for k, v in overrides.items() if v is not None}
-        )
+        settings = Settings.model_validate(tables)
     except ValidationError as error:
-        where = f"{source}: " if isinstance(source, str | Path) else ""
-        raise InputError(where + _explain(error.errors()[0])) from error
+        raise InputError((f"{path}: " if path else "") + _explain(error.errors()[0])) from error
+    return _with_absolute_paths(settings, path.parent if path else Path())
 
 
 def to_toml(section: Section) -> str:
@@ -40,10 +45,9 @@ def to_toml(section: Section) -> str:
         comment = f"# {type(section).model_fields[name].description}"
         if isinstance(value, Section):
             lines += ["", f"[{name}]", to_toml(value).rstrip()]
-        elif name == "sources":
-            tables = [_source_table(source) for source in value]
-            example = "\n".join(f"# {line}" for line in _source_table(EXAMPLE_SOURCE).splitlines())
-            lines += ["", comment, *(tables or [example])]
+        elif name in EXAMPLES:
+            example = textwrap.indent(_list_item(name, EXAMPLES[name]).rstrip(), "# ")
+            lines += ["", comment, *([_list_item(name, item) for item in value] or [example])]
         elif isinstance(value, tuple):
             lines += [comment, f"{name} = {list(value)}"]
         else:
@@ -51,8 +55,8 @@ def to_toml(section: Section) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _source_table(source: Section) -> str:
-    return "[[simulation.sources]]\n" + tomli_w.dumps(source.model_dump())
+def _list_item(name: str, item: Section) -> str:
+    return f"[[simulation.{name}]]\n" + tomli_w.dumps(item.model_dump())
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -68,7 +72,22 @@ def _read(path: Path) -> dict[str, Any]:
         ) from error
 
 
+def _with_absolute_paths(settings: Settings, folder: Path) -> Settings:
+    """So that the resolved configuration works from anywhere."""
+    data, noise = settings.data, settings.noise
+    if data.orbits not in ("from_file", *ORBIT_MODELS):
+        data = data.model_copy(update={"orbits": str((folder / data.orbits).resolve())})
+    if noise.table:
+        noise = noise.model_copy(update={"table": str((folder / noise.table).resolve())})
+    return settings.model_copy(update={"data": data, "noise": noise})
+
+
 def _explain(problem: Mapping[str, Any]) -> str:
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if not problem["loc"]:
+        return f"{message}."
+    if problem["loc"][0] == "merger":
+        return f'merger must be "loudest", "all" or a time in seconds, not {problem["input"]!r}.'
     *tables, key = (part for part in problem["loc"] if isinstance(part, str))
     name = f"[{'.'.join(tables)}] {key}" if tables else key
     if problem["type"] == "extra_forbidden":
@@ -78,10 +97,11 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f"{name} is not a setting. {hint}"
     if problem["type"] == "missing" and isinstance(problem["loc"][-1], str):
         return f"{name} is missing. `merganser config` shows every key."
-    if problem["type"] in ("missing", "tuple_type", "too_long") and key != "sources":
+    if problem["type"] in ("missing", "tuple_type", "too_long") and key not in EXAMPLES:
         return f"{name} must be a pair, [low, high], not {problem['input']!r}."
-    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    return f"{name} {message}, not {problem['input']!r}."
+    if problem["type"] == "value_error" and isinstance(problem["input"], dict):
+        return f"[{key}] {message}."
+    return f"{name} {message.replace('String should', 'must')}, not {problem['input']!r}."
 
 
 def _known_keys(section: Section, table: str) -> list[tuple[str, str]]:

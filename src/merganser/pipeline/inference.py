@@ -1,45 +1,47 @@
 """The main job: from a file to a verified posterior."""
 
-import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
-from merganser.analysis.checks import at_least
-from merganser.analysis.merger import Findings, analyse_merger
-from merganser.analysis.prior import Prior
-from merganser.analysis.search import DETECTION_SNR, Trigger, search
-from merganser.analysis.segment import Segment
-from merganser.analysis.zoom import Effort
-from merganser.data.conditioning import Band
-from merganser.data.ldc import read_recording
-from merganser.data.recording import Recording
-from merganser.data.screening import screen
-from merganser.neural.surrogate import Architecture
+from merganser.analysis.learned_noise import OffSource
+from merganser.analysis.matched_filter import Trigger
+from merganser.analysis.merger import Findings, Plan, analyse_merger
+from merganser.analysis.scene import REACH, Merger, Scene
+from merganser.analysis.survey import Survey
+from merganser.data.formats import Data
+from merganser.errors import InputError
 from merganser.output.draws import as_tree
+from merganser.output.events import list_events, write_json, write_spectrum
 from merganser.output.folder import staged
 from merganser.output.model_file import save_model
 from merganser.output.plots import corner_plot
-from merganser.output.summary import summarise
+from merganser.output.summary import FORMAT_VERSION, summarise
 from merganser.pipeline.configuration import Config, load_settings, to_toml
+from merganser.pipeline.loading import effort_of, load_scene, population_of, prior_of
+from merganser.pipeline.searching import TIME_TOLERANCE, survey_scene
 from merganser.pipeline.settings import Settings
 from merganser.pipeline.stages import Stopwatch
 from merganser.progress import Progress, silent
-from merganser.runtime import enable_cache
+from merganser.runtime import computing
 
-FILES = ("posterior.nc", "model.h5", "corner.png", "config.toml", "summary.json")
+FILES = ("posterior.nc", "model.h5", "corner.png", "spectrum.csv", "config.toml", "summary.json")
 
 
 @dataclass(frozen=True)
 class Result:
-    """What `summary.json` and the `posterior` group of `posterior.nc` hold."""
+    """What a folder's `summary.json` and the `posterior` group of its `posterior.nc` hold.
 
+    A run on all mergers has no posterior of its own, but a result for each in `mergers`.
+    """
+
+    folder: Path
     summary: dict[str, Any]
-    posterior: xr.Dataset | None
+    posterior: xr.Dataset | None = None
+    mergers: tuple["Result", ...] = ()
 
     @property
     def verdict(self) -> str:
@@ -47,88 +49,114 @@ class Result:
 
 
 def infer(
-    data: str | Path,
+    data: Data,
     out: str | Path,
     *,
     config: Config = None,
+    time: float | None = None,
+    all: bool = False,
     likelihood: str | None = None,
     waveform: str | None = None,
     seed: int | None = None,
     force: bool = False,
     progress: Progress = silent,
 ) -> Result:
-    """Find the loudest merger in an LDC file, and write its posterior into the folder `out`.
+    """Write the posterior of the loudest merger, of the one near `time`, or of `all`, into `out`.
 
-    `likelihood`, `waveform` and `seed` override the configuration. Bad input raises `InputError`;
+    The arguments from `time` to `seed` override the configuration. Bad input raises `InputError`;
     no source and a failed check are verdicts.
 
     >>> result = infer("spritz.h5", "runs/spritz")
     >>> result.verdict, result.posterior["chirp_mass"].median()
     """
-    stopwatch = Stopwatch(progress)
-    settings = load_settings(config, likelihood=likelihood, waveform=waveform, seed=seed)
-    recording = read_recording(Path(data)).decimated()
-    band = screen(recording, settings.data.band)
-    with staged(Path(out), FILES, force) as folder:
-        trigger, findings = analyse(recording, band, settings, stopwatch)
-        return _write(folder, summarise(trigger, findings), findings, settings, stopwatch)
+    if all and time is not None:
+        raise InputError("--time and --all both choose the merger. Give one.")
+    stopwatch, out = Stopwatch(progress), Path(out)
+    overrides = {"likelihood": likelihood, "waveform": waveform, "seed": seed}
+    settings = load_settings(config, merger="all" if all else time, **overrides)
+    scene = load_scene(data, settings)
+    with staged(out, FILES, force) as scratch, computing():
+        job = _Job(settings, survey_scene(scene, settings, stopwatch), stopwatch)
+        if settings.merger == "all" and scene.mergers:
+            return job.every_merger(scratch, out, force)
+        return job.one_merger(_choose(scene, settings.merger), scratch, out)
 
 
-def analyse(
-    recording: Recording, band: Band, settings: Settings, progress: Progress
-) -> tuple[Trigger, Findings]:
-    """Search, then analyse the window around the loudest trigger."""
-    enable_cache()
-    span = recording.span
-    ranges = settings.prior.model_dump() | {"coalescence_time": (span.start, span.end)}
-    prior = Prior(**{name: np.array(limits, float) for name, limits in ranges.items()})
-    effort = Effort(
-        **settings.training.model_dump(),
-        **settings.sampler.model_dump(),
-        architecture=Architecture(**settings.network.model_dump()),
-    )
-    # The matrices are small, and BLAS threads that wait for work would take cores from XLA.
-    with threadpool_limits(1):
-        trigger = search(recording, prior, band, progress)
-        detection = at_least(
-            "search_snr",
-            trigger.snr[0],
-            DETECTION_SNR,
-            "No merger in the prior stands out of the noise.",
+def _choose(scene: Scene, which: str | float) -> Merger | None:
+    if isinstance(which, str):
+        return max(scene.mergers, key=lambda merger: merger.fit.snr, default=None)
+    near = [merger for merger in scene.mergers if abs(merger.fit.arrival - which) < TIME_TOLERANCE]
+    return min(near, key=lambda merger: abs(merger.fit.arrival - which), default=None)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What follows the search. Files go to `scratch`, which then becomes `out`."""
+
+    settings: Settings
+    survey: Survey
+    stopwatch: Stopwatch
+
+    def every_merger(self, scratch: Path, out: Path, force: bool) -> Result:
+        scene, results = self.survey.scene, []
+        folders = [out / f"merger-{number}" for number in range(1, len(scene.mergers) + 1)]
+        for merger, folder in zip(scene.mergers, folders, strict=True):
+            with staged(folder, FILES, force) as own:
+                results.append(self.one_merger(merger, own, folder))
+        events = list_events(scene)
+        for entry, result in zip(events["mergers"], results, strict=True):
+            entry |= {"folder": result.folder.name, "verdict": result.verdict}
+        verdict = "failed" if any(result.verdict != "passed" for result in results) else "passed"
+        summary = self._finish(
+            {"format_version": FORMAT_VERSION, "verdict": verdict, **events}, scratch
         )
-        if not detection.passed:
-            return trigger, Findings([detection])
-        merger, window = trigger.arrival_time[0], settings.data
-        part = recording.between(merger - window.before_merger, merger + window.after_merger)
-        rng = np.random.default_rng(settings.seed)
-        findings = analyse_merger(
-            Segment.of(part, band), trigger, prior, settings.likelihood, effort, rng, progress
+        return Result(out, summary, mergers=tuple(results))
+
+    def one_merger(self, merger: Merger | None, scratch: Path, out: Path) -> Result:
+        scene, posterior = self.survey.scene, None
+        if merger is None:
+            summary = summarise(Findings([]), self.survey.best_snr) | list_events(scene)
+            return Result(out, self._finish(summary, scratch))
+
+        fit, segment = merger.fit, scene.around(merger)
+        trigger = Trigger.at(fit.source.binary, fit.arrival, fit.snr)
+        rng = np.random.default_rng(self.settings.seed)
+        findings = analyse_merger(segment, trigger, self._plan(merger), rng, self.stopwatch)
+
+        self.stopwatch("write", 0.0)
+        start, end = segment.span.start, segment.span.end
+        summary = summarise(findings, fit.snr) | list_events(scene, (start, end))
+        summary |= {
+            "mergers": list_events(scene, (start, end + REACH))["mergers"],
+            "window": [start, end],
+        }
+        write_spectrum(scratch / "spectrum.csv", segment)
+        if findings.model:
+            save_model(scratch / "model.h5", findings.model, to_toml(self.settings))
+        if findings.posterior:
+            tree = as_tree(findings.posterior, summary["verdict"])
+            tree.to_netcdf(scratch / "posterior.nc", engine="h5netcdf")
+            posterior = tree["posterior"].to_dataset()
+            corner_plot(posterior).savefig(scratch / "corner.png", dpi=90)
+        return Result(out, self._finish(summary, scratch), posterior)
+
+    def _plan(self, merger: Merger) -> Plan:
+        settings, scene = self.settings, self.survey.scene
+        off_source = settings.noise.learn == "off_source"
+        learned = (
+            OffSource(scene.off_source(merger)) if off_source else population_of(settings.noise)
         )
-    return trigger, replace(findings, checks=[detection, *findings.checks])
+        prior = prior_of(settings.prior, scene.residual.span)
+        return Plan(prior, settings.likelihood, effort_of(settings), learned)
 
-
-def _write(
-    folder: Path,
-    summary: dict[str, Any],
-    findings: Findings,
-    settings: Settings,
-    stopwatch: Stopwatch,
-) -> Result:
-    stopwatch("write", 0.0)
-    resolved, posterior = to_toml(settings), None
-    (folder / "config.toml").write_text(resolved, encoding="utf-8")
-    if findings.model:
-        save_model(folder / "model.h5", findings.model, resolved)
-    if findings.posterior:
-        tree = as_tree(findings.posterior, summary["verdict"])
-        tree.to_netcdf(folder / "posterior.nc", engine="h5netcdf")
-        posterior = tree["posterior"].to_dataset()
-        corner_plot(posterior).savefig(folder / "corner.png", dpi=90)
-    stopwatch("write", 1.0)
-    summary |= {
-        "likelihood": settings.likelihood,
-        "wall_seconds": sum(stopwatch.seconds.values()),
-        "stage_seconds": dict(stopwatch.seconds),
-    }
-    (folder / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
-    return Result(summary, posterior)
+    def _finish(self, summary: dict[str, Any], scratch: Path) -> dict[str, Any]:
+        self.stopwatch("write", 1.0)
+        summary = summary | {
+            "likelihood": self.settings.likelihood,
+            "search_templates": self.survey.filter.templates,
+            "wall_seconds": sum(self.stopwatch.seconds.values()),
+            "stage_seconds": dict(self.stopwatch.seconds),
+        }
+        (scratch / "config.toml").write_text(to_toml(self.settings), encoding="utf-8")
+        write_json(scratch / "summary.json", summary)
+        return summary

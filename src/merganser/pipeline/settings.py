@@ -46,6 +46,13 @@ class DataSettings(Section):
     after_merger: Annotated[Number, _between(600, 86_400, "seconds")] = 7200.0
     """The window ends this long after the merger (s)."""
 
+    channels: Literal["AE", "AET"] = "AE"
+    """The TDI channels in the likelihood: "AE" or "AET"."""
+    tdi_generation: Literal["from_file", 1.5, 2] = "from_file"  # type: ignore[valid-type]
+    """1.5 or 2. Text tables and arrays need it."""
+    orbits: str = "from_file"
+    """Either "keplerian", "equal_armlength" or a lisaorbits file. Text tables and arrays need it."""
+
     @model_validator(mode="after")
     def _band_is_wide_enough(self) -> Self:
         low, high = self.band
@@ -55,8 +62,29 @@ class DataSettings(Section):
 
 
 class NoiseSettings(Section):
-    model: Literal["analytic"] = "analytic"
-    """The LDC's instrument noise: Spritz for TDI 2, Sangria for TDI 1.5."""
+    model: Literal["estimated", "analytic", "table"] = "estimated"
+    """The spectrum: "estimated" from the data, the LDC's "analytic" instrument, or your "table"."""
+    table: str = ""
+    """A text file: frequency (Hz), then the one-sided spectral density of A and E, or of each."""
+    learn: Literal["nothing", "glitches", "off_source"] = "nothing"
+    """Noise for the flow to learn: "glitches" as set below, or the file's "off_source" stretches."""
+    glitch_probability: Annotated[Number, _between(0.01, 1, "a probability")] = 0.5
+    """The chance of one weak test-mass kick near the merger."""
+    glitch_snr: Annotated[Pair, _between(1, 100, "SNR")] = (4.0, 40.0)
+    """Its SNR, log-uniform."""
+    glitch_duration: Annotated[Pair, _between(1, 1000, "seconds")] = (5.0, 200.0)
+    """Its rise and fall time (s), log-uniform."""
+    glitch_time: Annotated[Pair, _between(-20_000, 5000, "seconds after the merger")] = (
+        -1500.0,
+        300.0,
+    )
+    """Its start, in seconds after the merger, uniform."""
+
+    @model_validator(mode="after")
+    def _table_goes_with_its_model(self) -> Self:
+        if (self.model == "table") != bool(self.table):
+            raise ValueError('needs both model = "table" and table = "FILE", or neither')
+        return self
 
 
 class PriorSettings(Section):
@@ -113,19 +141,37 @@ class SourceSettings(Section):
     coalescence_time: Annotated[Number, _TIME]
 
 
-EXAMPLE_SOURCE = SourceSettings(
-    chirp_mass=8e5,
-    mass_ratio=0.5,
-    chi_1=0.3,
-    chi_2=-0.2,
-    luminosity_distance=3e4,
-    inclination=1.0,
-    polarization=0.4,
-    phase=2.0,
-    ecliptic_longitude=3.5,
-    ecliptic_latitude=0.3,
-    coalescence_time=259_200.0,
-)
+class GlitchSettings(Section):
+    point: Annotated[str, Field(pattern="^(tm|readout)_(12|23|31|21|32|13)$")]
+    time: Annotated[Number, _TIME]
+    rise: Annotated[Number, _between(0.1, 1e5, "seconds")]
+    fall: Annotated[Number, _between(0.1, 1e5, "seconds")]
+    level: Number
+
+
+class GapSettings(Section):
+    start: Annotated[Number, _TIME]
+    duration: Annotated[Number, _between(0, 1e9, "seconds")]
+
+
+#: What `merganser config` shows for each list of tables.
+EXAMPLES: dict[str, Section] = {
+    "sources": SourceSettings(
+        chirp_mass=8e5,
+        mass_ratio=0.5,
+        chi_1=0.3,
+        chi_2=-0.2,
+        luminosity_distance=3e4,
+        inclination=1.0,
+        polarization=0.4,
+        phase=2.0,
+        ecliptic_longitude=3.5,
+        ecliptic_latitude=0.3,
+        coalescence_time=259_200.0,
+    ),
+    "glitches": GlitchSettings(point="tm_12", time=250_000.0, rise=10.0, fall=11.0, level=2.2e-11),
+    "gaps": GapSettings(start=200_000.0, duration=25_200.0),
+}
 
 
 class SimulationSettings(Section):
@@ -139,8 +185,14 @@ class SimulationSettings(Section):
     """2 gives the Spritz layout and noise, 1.5 Sangria's."""
     orbits: Literal["keplerian", "equal_armlength"] = "keplerian"
     """Spritz has "keplerian" orbits, Sangria "equal_armlength"."""
+    foreground_years: Annotated[Number, _between(0, 10, "years")] = 0.0
+    """Add the Galactic foreground that is left after this many years of data; 0 for none."""
     sources: Annotated[tuple[SourceSettings, ...], Field(max_length=1000)] = ()
     """One such table for each source. Angles are in radians, the time at the barycentre."""
+    glitches: Annotated[tuple[GlitchSettings, ...], Field(max_length=100_000)] = ()
+    """A step of `level` in a test mass's velocity (tm_ij, m/s) or a readout (readout_ij, m)."""
+    gaps: Annotated[tuple[GapSettings, ...], Field(max_length=100_000)] = ()
+    """Times (s) to fill with NaN."""
 
 
 class Settings(Section):
@@ -154,6 +206,8 @@ class Settings(Section):
     """The waveform model."""
     likelihood: Literal["neural", "exact"] = "neural"
     """What the chains sample: "neural", or "exact" for the slower classical baseline."""
+    merger: Literal["loudest", "all"] | Annotated[Number, _TIME] = "loudest"
+    """Which merger: "loudest", "all", or the one within two hours of this mission time (s)."""
     data: DataSettings = DataSettings()
     noise: NoiseSettings = NoiseSettings()
     prior: PriorSettings = PriorSettings()
@@ -161,3 +215,9 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
     sampler: SamplerSettings = SamplerSettings()
     simulation: SimulationSettings = SimulationSettings()
+
+    @model_validator(mode="after")
+    def _learned_noise_needs_the_flow(self) -> Self:
+        if self.likelihood == "exact" and self.noise.learn != "nothing":
+            raise ValueError('[noise] learn has no exact likelihood: use likelihood = "neural"')
+        return self

@@ -1,0 +1,135 @@
+"""What has been found in a recording so far, and the residual that it leaves."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy import fft
+from scipy.constants import day as DAY
+
+from merganser.analysis.bank import snr_density
+from merganser.analysis.climb import Fit
+from merganser.analysis.matched_filter import CHUNK
+from merganser.arrays import Host
+from merganser.data.conditioning import Band
+from merganser.data.estimation import estimate_spectrum
+from merganser.data.mitigation import Mitigation
+from merganser.data.recording import Interval, Recording
+from merganser.data.segment import Segment
+from merganser.lisa.instrument import TO_AET
+from merganser.lisa.noise import Spectrum
+from merganser.lisa.signal import smooth_step, tdi_signal
+from merganser.lisa.waveform import dense_strain
+
+#: A merger's inspiral is subtracted from this long before its window.
+REACH = 10 * DAY
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How data are conditioned. Without a spectrum, one is estimated for each stretch."""
+
+    band: Band
+    before_merger: float = 79_200.0
+    after_merger: float = 7200.0
+    spectrum: Spectrum | None = None
+    channels: int = 2
+
+    def window(self, arrival: float) -> Interval:
+        return arrival - self.before_merger, arrival + self.after_merger
+
+
+class Merger(NamedTuple):
+    """A best fit, the spectrum it was made under, its signal, and how its SNR² builds up."""
+
+    fit: Fit
+    spectrum: Spectrum
+    signal: Recording
+    times: Float[Host, " size"]
+    build_up: Float[Host, " size"]
+
+    def share(self, glitch: Mitigation) -> float:
+        """The share of the SNR² that falls within a glitch."""
+        return float(np.ptp(np.interp([glitch.start, glitch.end], self.times, self.build_up)))
+
+
+class Scene:
+    """A recording less its mergers, with its glitches."""
+
+    def __init__(self, recording: Recording, setup: Setup) -> None:
+        self.residual = recording.copy()
+        self.setup = setup
+        self.mergers: list[Merger] = []
+        self.glitches: list[Mitigation] = []
+
+    def segment(self, interval: Interval, spectrum: Spectrum, channels: int = 2) -> Segment:
+        """The residual as it is now."""
+        part = self.residual.between(*interval).copy()
+        return Segment(part, self.setup.band, spectrum, tuple(self.glitches), channels)
+
+    def around(self, merger: Merger) -> Segment:
+        """The merger's window, with its own signal back in and its neighbours' still out."""
+        window = self.setup.window(merger.fit.arrival)
+        return self.segment(window, merger.spectrum, self.setup.channels).plus(merger.signal)
+
+    def off_source(self, merger: Merger) -> Recording:
+        """The residual near a merger, with its window and every glitch as gaps."""
+        start, end = self.setup.window(merger.fit.arrival)
+        part = self.residual.between(start - REACH, end + REACH).copy()
+        for interval in [(start, end), *((glitch.start, glitch.end) for glitch in self.glitches)]:
+            part.between(*interval).channels[:] = np.nan
+        return part
+
+    def spectrum(self, interval: Interval, channels: int = 2) -> Spectrum:
+        """The noise around an interval: over a chunk's length, if the recording has that much."""
+        if self.setup.spectrum:
+            return self.setup.spectrum
+        span, length = self.residual.span, max(CHUNK, interval[1] - interval[0])
+        start = max(min((sum(interval) - length) / 2, span.end - length), span.start)
+        analytic = Spectrum(self.residual.instrument)
+        return estimate_spectrum(self.segment((start, start + length), analytic, channels))
+
+    def without_inspirals(self, spectrum: Spectrum, interval: Interval) -> Spectrum:
+        """Notch out what later mergers emit in an interval, before their own windows.
+
+        A fit drifts out of phase that early, and what it leaves would pass for other events.
+        """
+        frequency, notched = np.geomspace(*self.setup.band, 256), spectrum
+        for fit in (merger.fit for merger in self.mergers if merger.fit.arrival > interval[0]):
+            strain, start = (
+                dense_strain(fit.source.binary, frequency),
+                self.setup.window(fit.arrival)[0],
+            )
+            time = fit.arrival + np.asarray(strain.time)
+            power = snr_density(np.asarray(strain.amplitude), frequency, spectrum)
+            early = (time[1:] > interval[0]) & (time[:-1] < min(interval[1], start))
+            if interval[0] < start and fit.snr**2 * power[1:] @ early > 25 * power @ (time > start):
+                notched = notched.notched(
+                    0.9 * frequency[:-1][early][0], 1.1 * frequency[1:][early][-1]
+                )
+        return notched
+
+    def subtract(self, fit: Fit, segment: Segment, replacing: Merger | None = None) -> Merger:
+        """Take a fit, made on `segment`, out of the residual."""
+        start, end = self.setup.window(fit.arrival)
+        reach = self.residual.between(start - REACH, end + DAY)
+        xyz = tdi_signal(fit.source, reach.instrument, reach.span)
+        xyz *= smooth_step(reach.span.times, start - REACH, start - REACH / 2)
+        signal = replace(reach, channels=TO_AET[: len(reach.channels)] @ xyz)
+
+        length = 2 * (len(segment.frequency) - 1)
+        window = signal.between(start, end)
+        white = fft.irfft(fft.rfft(window.channels[:2], length) * segment.gain[:2])
+        power = (white[:, : window.span.size] ** 2).sum(axis=0)
+        power *= ~self.residual.between(start, end).missing
+        merger = Merger(
+            fit, segment.spectrum, signal, window.span.times, power.cumsum() / power.sum()
+        )
+
+        if replacing:
+            self.residual.add(replacing.signal)
+        self.residual.add(signal, -1)
+        others = [other for other in self.mergers if other is not replacing]
+        self.mergers = sorted([*others, merger], key=lambda each: each.fit.arrival)
+        return merger

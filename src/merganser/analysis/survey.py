@@ -1,0 +1,175 @@
+"""Finding every merger and glitch: take the loudest event out, look again, and repeat."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from merganser.analysis.cleaning import is_leftover, is_merger, mitigate
+from merganser.analysis.climb import Fit, first_fit, refit
+from merganser.analysis.matched_filter import (
+    CHUNK,
+    LONGEST_TEMPLATE,
+    RINGDOWN,
+    MatchedFilter,
+    Trigger,
+)
+from merganser.analysis.prior import Prior
+from merganser.analysis.scene import Scene
+from merganser.arrays import Host
+from merganser.data.bursts import Burst, Slack, loudest_burst
+from merganser.data.glitch_fit import Remedies, fit_remedies
+from merganser.data.recording import Interval
+from merganser.data.segment import Segment
+from merganser.lisa.noise import Spectrum
+from merganser.lisa.waveform import cutoff_frequency
+from merganser.progress import Progress
+
+#: A template must reach the first SNR, and the fit that follows it the second.
+TRIGGER_SNR, DETECTION_SNR = 8.0, 9.0
+#: A burst is a glitch below this p-value for one tile. A year has 3 × 10⁷ tiles.
+GLITCH_P_VALUE = 3e-9
+LEAST_DATA = 3600.0  # s
+
+
+class _Scan(NamedTuple):
+    """The loudest trigger and burst at some times, where they are significant."""
+
+    times: Interval
+    spectrum: Spectrum | None = None
+    trigger: Trigger | None = None
+    burst: Burst | None = None
+    best_snr: float = 0.0
+
+    @property
+    def loudness(self) -> float:
+        return max(
+            self.trigger.snr**2 if self.trigger else 0, self.burst.power if self.burst else 0
+        )
+
+    @property
+    def stretch(self) -> Interval:
+        return self.times[0] - LONGEST_TEMPLATE, self.times[1] + RINGDOWN
+
+
+class Survey:
+    """Fills a scene with the mergers and glitches between two times."""
+
+    def __init__(self, scene: Scene, prior: Prior) -> None:
+        residual = scene.residual
+        self.scene, self.prior = scene, prior
+        self.filter = MatchedFilter(
+            prior, residual.instrument, scene.setup.band, residual.span.cadence
+        )
+        self.no_merger: list[Interval] = []
+        self.no_glitch: list[Interval] = []
+        self.best_snr = 0.0
+
+    def run(self, start: float, end: float, progress: Progress) -> None:
+        count = int(np.ceil((end - start) / (CHUNK - LONGEST_TEMPLATE - RINGDOWN - 100)))
+        scans = []
+        with ThreadPoolExecutor(2) as pool:
+            for scan in pool.map(self._scan, pairwise(np.linspace(start, end, count + 1).tolist())):
+                scans.append(scan)
+                progress("search", len(scans) / count / 2)
+        stale: set[int] = set()
+        while scans[i := int(np.argmax([scan.loudness for scan in scans]))].loudness:
+            progress("search", 1 - np.mean([scan.loudness > 0 for scan in scans]) / 2)
+            if i in stale:
+                scans[i] = self._scan(scans[i].times)
+                stale.remove(i)
+            else:
+                first, last = self._resolve(scans[i])
+                stale |= {
+                    j for j, s in enumerate(scans) if s.stretch[0] < last and s.stretch[1] > first
+                }
+                stale.add(i)
+        self.best_snr = max(scan.best_snr for scan in scans)
+
+    def _scan(self, times: Interval) -> _Scan:
+        scene, scan = self.scene, _Scan(times)
+        part = scene.residual.between(*scan.stretch)
+        if np.sum(~part.missing) * part.span.cadence < LEAST_DATA:
+            return scan
+        spectrum = scene.without_inspirals(scene.spectrum(scan.stretch), scan.stretch)
+        segment = scene.segment(scan.stretch, spectrum)
+        trigger = self.filter.loudest(segment, times, _hiding(self.no_merger))
+        hidden = _hiding([*self.no_glitch, (-np.inf, times[0]), (times[1], np.inf)])
+        burst = loudest_burst(segment.fourier(segment.white), segment, hidden)
+        return _Scan(
+            times,
+            segment.spectrum,
+            trigger if trigger.snr >= TRIGGER_SNR else None,
+            burst if burst.p_value < GLITCH_P_VALUE else None,
+            trigger.snr,
+        )
+
+    def _resolve(self, scan: _Scan) -> Interval:
+        """Deal with a scan's loudest event, and return the times that changed."""
+        assert scan.spectrum
+        stretch, trigger = self.scene.segment(scan.stretch, scan.spectrum), scan.trigger
+        remedies = fit_remedies(stretch, scan.burst) if scan.burst else None
+        # No fit is needed to rule out a merger: the bank recovers over 0.55 of any one's SNR².
+        template = trigger.snr**2 if trigger else 0
+        if remedies and (
+            template <= 0.55 * max(remedies.coherent, 0) or is_leftover(stretch, remedies)
+        ):
+            return self._remove_glitch(stretch, remedies)
+
+        assert trigger
+        time = float(trigger.arrival_time[0])
+        window = self.scene.segment(self.scene.setup.window(time), scan.spectrum)
+        if np.sum(~window.missing) * window.span.cadence >= LEAST_DATA / 4:
+            fit = first_fit(window, trigger, self.prior)
+            burst = _burst_under(fit, window, stretch)
+            if not remedies or burst[:2] != remedies.burst[:2]:
+                remedies = fit_remedies(stretch, burst)
+            if fit.gain >= DETECTION_SNR**2 and is_merger(fit, window, remedies):
+                return self._add_merger(fit, window)
+            if burst.p_value < GLITCH_P_VALUE and np.isfinite(_hiding(self.no_glitch)(burst.time)):
+                return self._remove_glitch(stretch, remedies)
+        self.no_merger.append((time - 1500, time + 1500))
+        return self.no_merger[-1]
+
+    def _add_merger(self, fit: Fit, window: Segment) -> Interval:
+        self.scene.subtract(fit, window)
+        # What the waveform leaves of a merger is not another one.
+        near = 1800 + 30 / float(cutoff_frequency(fit.source.binary))
+        self.no_merger.append((fit.arrival - near, fit.arrival + near))
+        return -np.inf, window.span.end
+
+    def _remove_glitch(self, stretch: Segment, remedies: Remedies) -> Interval:
+        scene, burst = self.scene, remedies.burst
+        if glitch := mitigate(stretch, remedies, scene.mergers):
+            scene.glitches.append(glitch)
+            # The glitch has biased these fits, and what they leave would pass for more events.
+            for merger in [m for m in scene.mergers if glitch.snr**2 * m.share(glitch) > 1]:
+                segment = scene.around(merger)
+                scene.subtract(refit(segment, merger.fit), segment, replacing=merger)
+            return glitch.start, glitch.end
+        # Either it is a merger's own, or it cannot be removed. The checks will say so.
+        windows = [scene.setup.window(merger.fit.arrival) for merger in scene.mergers]
+        around = [window for window in windows if window[0] <= burst.time <= window[1]]
+        hidden = (around or [(burst.time - 3600, burst.time + 3600)])[0]
+        self.no_glitch.append(hidden)
+        self.no_merger.append((burst.time - 3600, burst.time + 3600))
+        return hidden
+
+
+def _burst_under(fit: Fit, window: Segment, stretch: Segment) -> Burst:
+    """The loudest burst in the data where the fitted signal has its own loudest."""
+    own = loudest_burst(window.fourier(window.whiten(window.signal(fit.source))), window)
+    reach = 4 * own.resolution + 600
+    elsewhere = _hiding([(-np.inf, own.time - reach), (own.time + reach, np.inf)])
+    return loudest_burst(stretch.fourier(stretch.white), stretch, elsewhere)
+
+
+def _hiding(intervals: list[Interval]) -> Slack:
+    starts, ends = np.reshape(intervals, (-1, 2)).T
+
+    def slack(time: Host | float) -> Host:
+        column = np.asarray(time)[..., None]
+        return np.where(((column >= starts) & (column < ends)).any(axis=-1), np.inf, 0.0)
+
+    return slack

@@ -1,0 +1,83 @@
+"""A smooth noise spectrum for each channel, from the data themselves."""
+
+import numpy as np
+from jaxtyping import Float
+from scipy import fft, signal
+
+from merganser.arrays import Host
+from merganser.data.segment import Segment
+from merganser.lisa.noise import Spectrum, coloured_noise
+
+FRAME = 20_480.0  # s
+#: A frame's power counts as a signal or a glitch above this multiple of its frequency's median.
+CLIP = 12.0
+CONTROLS = 4
+KNOT_SPACING = 0.15  # in log frequency
+#: Priors on the log spectrum's second difference between knots. The data's evidence picks one.
+ROUGHNESS = (0.003, 0.01, 0.03, 0.1, 0.3)
+
+
+def estimate_spectrum(segment: Segment) -> Spectrum:
+    """Correct the segment's own spectrum by comparing its data with noise drawn from it.
+
+    Both pass through the same gaps, gates, frames and clipping, so none of those biases the ratio.
+    """
+    span, rng = segment.span, np.random.default_rng(0)
+    frame = int(min(FRAME, span.cadence * np.sum(~segment.missing) / 6) / span.cadence)
+    controls = [
+        coloured_noise(segment.spectrum, span.size, span.cadence, rng)[: segment.channels]
+        for _ in range(CONTROLS)
+    ]
+    data = _clipped_power(segment, segment.white, frame)
+    expected = np.mean(
+        [_clipped_power(segment, segment.whiten(x), frame) for x in controls], axis=0
+    )
+
+    frequency = fft.rfftfreq(frame, span.cadence)
+    used = segment.gain_at(frequency)[0] > 0
+    ratio = (data / expected)[:, used] * segment.spectrum.ratio(frequency[used])[: segment.channels]
+    low, high = np.log(segment.band)
+    knots = np.linspace(low, high, 3 + int((high - low) / KNOT_SPACING))
+    basis = np.array([np.interp(np.log(frequency[used]), knots, hat) for hat in np.eye(len(knots))])
+    log_ratio = np.zeros((3, len(knots)))
+    for channel, values in enumerate(ratio):
+        fits = (_whittle_fit(values, basis, np.sum(~segment.missing) / frame, r) for r in ROUGHNESS)
+        log_ratio[channel] = max(fits, key=lambda fit: fit[0])[1]
+    return Spectrum(segment.instrument, np.exp(knots), log_ratio)
+
+
+def _clipped_power(
+    segment: Segment, white: Float[Host, "channels length"], frame: int
+) -> Float[Host, "channels bins"]:
+    """The mean whitened periodogram over frames, without outliers and the emptiest frames."""
+
+    def frames(series: Host) -> Host:
+        view = np.lib.stride_tricks.sliding_window_view(series, frame, axis=-1)
+        return view[..., :: frame // 3, :] * signal.windows.hann(frame, sym=False)
+
+    exposure = (frames(~segment.missing) ** 2).sum(axis=-1)
+    series = fft.irfft(segment.fourier(white))[:, : segment.span.size]
+    power = np.abs(fft.rfft(frames(series)[:, exposure >= exposure.max() / 3])) ** 2
+    return np.mean(power, axis=1, where=power <= CLIP * np.median(power, axis=1, keepdims=True))
+
+
+def _whittle_fit(
+    ratio: Float[Host, " bins"], basis: Float[Host, "knots bins"], count: float, roughness: float
+) -> tuple[float, Float[Host, " knots"]]:
+    """The log evidence and the best log ratio, for bins that each average `count` periodograms."""
+    identity = np.eye(len(basis))
+    curvature, slope = np.diff(identity, 2, axis=0), np.diff(identity, axis=0)
+    penalty = (curvature.T @ curvature + 0.1 * slope.T @ slope) / roughness**2 + 1e-4 * identity
+    knots = np.full(len(basis), np.log(np.median(ratio)))
+    for _ in range(100):
+        scaled = count * ratio * np.exp(-knots @ basis)
+        hessian = (basis * scaled) @ basis.T + penalty
+        step = np.linalg.solve(hessian, basis @ (scaled - count) - penalty @ knots)
+        knots += step / max(1, np.abs(step).max())
+        if np.abs(step).max() < 1e-3:
+            break
+    cost = (
+        np.sum(count * (knots @ basis + ratio * np.exp(-knots @ basis)))
+        + knots @ penalty @ knots / 2
+    )
+    return float((np.linalg.slogdet(penalty)[1] - np.linalg.slogdet(hessian)[1]) / 2 - cost), knots

@@ -1,0 +1,130 @@
+"""A stretch of data, conditioned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Complex, Float
+from scipy import fft
+
+from merganser.arrays import Host
+from merganser.data.conditioning import PADDING, Band, Conditioning
+from merganser.data.mitigation import Gate, GlitchModel, Mitigation
+from merganser.data.recording import Recording
+from merganser.lisa.instrument import TO_AET, Instrument
+from merganser.lisa.noise import Spectrum
+from merganser.lisa.signal import Span, tdi_signal
+from merganser.lisa.source import Source
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The first `channels` of A, E and T in a recording, under a spectrum and without glitches."""
+
+    recording: Recording
+    band: Band
+    spectrum: Spectrum
+    glitches: Sequence[Mitigation] = ()
+    channels: int = 2
+
+    @property
+    def span(self) -> Span:
+        return self.recording.span
+
+    @property
+    def instrument(self) -> Instrument:
+        return self.recording.instrument
+
+    @cached_property
+    def mixing(self) -> Float[Host, "channels 3"]:
+        """The channels in terms of X, Y, Z."""
+        return self.instrument.mixing((self.span.start + self.span.end) / 2)[: self.channels]
+
+    @cached_property
+    def data(self) -> Float[Host, "channels size"]:
+        recorded = self.recording.channels
+        return self.mixing @ TO_AET[: len(recorded)].T @ recorded
+
+    @cached_property
+    def missing(self) -> Bool[Host, " size"]:
+        """Gaps and gates."""
+        missing = self.recording.missing
+        for gate in (glitch for glitch in self.glitches if isinstance(glitch, Gate)):
+            missing[self.span.rows(gate.start, gate.end)] = True
+        return missing
+
+    @cached_property
+    def conditioning(self) -> list[Conditioning]:
+        """One operator for each channel."""
+        span = self.span
+        shapes = [
+            model.shapes(self.instrument, span)
+            for model in self.glitches
+            if isinstance(model, GlitchModel) and model.start < span.end and model.end > span.start
+        ]
+        nuisance = np.concatenate([np.zeros((0, span.size)), *shapes])
+
+        def build(channel: int) -> Conditioning:
+            gain = lambda frequency: self.gain_at(frequency)[channel]  # noqa: E731
+            return Conditioning.build(self.missing, span.cadence, gain, nuisance)
+
+        return [build(channel) for channel in range(self.channels)]
+
+    @cached_property
+    def white(self) -> Float[Host, "channels length"]:
+        return self.whiten(self.data)
+
+    @cached_property
+    def frequency(self) -> Float[Host, " bins"]:
+        """The grid of `fourier`."""
+        length = 2 * fft.next_fast_len(int(self.span.size + PADDING / self.span.cadence) // 2)
+        return fft.rfftfreq(length, self.span.cadence)
+
+    @cached_property
+    def gain(self) -> Float[Host, "channels bins"]:
+        return self.gain_at(self.frequency)
+
+    def plus(self, signal: Recording) -> "Segment":
+        """Other data under the same conditioning."""
+        segment = replace(self, recording=self.recording.copy())
+        segment.recording.add(signal)
+        vars(segment)["conditioning"] = self.conditioning
+        return segment
+
+    def gain_at(self, frequency: Float[Host, " n"]) -> Float[Host, "channels n"]:
+        """The filter that gives noise unit variance. It is zero outside the band and at nulls."""
+        low, high = self.band
+        used = (frequency >= low) & (frequency <= high) & ~self.instrument.near_null(frequency)
+        gain = np.zeros((self.channels, len(frequency)))
+        gain[:, used] = np.sqrt(
+            2 * self.span.cadence / self.spectrum(frequency[used])[: self.channels]
+        )
+        return gain
+
+    def whiten(self, series: Float[Host, "channels size"]) -> Float[Host, "channels length"]:
+        return np.vstack(
+            [c.whiten(x[None]) for c, x in zip(self.conditioning, series, strict=True)]
+        )
+
+    def dual(self, white: Float[Host, "channels length"]) -> Float[Host, "channels size"]:
+        """C⁻¹d from the whitened d."""
+        return np.vstack([c.dual(x[None]) for c, x in zip(self.conditioning, white, strict=True)])
+
+    def fourier(self, white: Float[Host, "channels length"]) -> Complex[Host, "channels bins"]:
+        """The whitened spectrum on the true time axis, with the span's start as epoch.
+
+        In noise, each real and imaginary part has unit variance, less what gaps take away.
+        """
+        length = 2 * (len(self.frequency) - 1)
+        spectrum = fft.rfft(self.dual(white), length) * np.sqrt(2 / length)
+        return spectrum / np.where(self.gain > 0, self.gain, np.inf)
+
+    def signal(self, source: Source) -> Float[Host, "channels size"]:
+        """From the dense waveform: no nodes, coordinates or networks."""
+        return self.mixing @ tdi_signal(source, self.instrument, self.span)
+
+    def log_likelihood(self, source: Source) -> float:
+        """The plain dense (d|h) − (h|h)/2."""
+        template = self.whiten(self.signal(source))
+        return float(((self.white - template / 2) * template).sum())

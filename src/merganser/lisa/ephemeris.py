@@ -1,0 +1,97 @@
+"""Where the spacecraft are: lisaorbits' analytic models, or a table from a file."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from jaxtyping import Float
+from scipy.constants import au as ASTRONOMICAL_UNIT
+from scipy.constants import c as SPEED_OF_LIGHT
+from scipy.interpolate import BSpline, make_interp_spline
+from scipy.spatial.transform import Rotation
+
+from merganser.arrays import Host
+from merganser.errors import InputError
+
+with warnings.catch_warnings():
+    # lisaconstants warns that astropy 8 has another vacuum permeability, which orbits do not use.
+    warnings.filterwarnings("ignore", "The following constants differ")
+    import lisaorbits
+
+OrbitModel = Literal["keplerian", "equal_armlength"]
+
+#: (receiver, sender) of each link, counting spacecraft from 0, and the LISA names of the same.
+LINKS = ((0, 1), (1, 2), (2, 0), (1, 0), (2, 1), (0, 2))
+LINK_NAMES = [10 * r + s + 11 for r, s in LINKS]
+_FROM_ICRS = Rotation.from_euler("x", -84381.406 / 3600, degrees=True).as_matrix()
+
+
+@dataclass(frozen=True)
+class AnalyticOrbits:
+    """A lisaorbits model with its nominal arm length (m)."""
+
+    model: OrbitModel = "keplerian"
+    arm_length: float = 2.5e9
+    coverage = (-np.inf, np.inf)
+
+    def at(self, time: Float[Host, " n"]) -> tuple[Float[Host, "n 3 3"], Float[Host, "n 6"]]:
+        """Ecliptic positions (light seconds), and the travel time (s) of each of `LINKS`."""
+        kinds = {
+            "keplerian": lisaorbits.KeplerianOrbits,
+            "equal_armlength": lisaorbits.EqualArmlengthOrbits,
+        }
+        orbits = kinds[self.model](L=self.arm_length, tt_order=1, ignore_shapiro=True)
+        rotation = _to_ecliptic(orbits.compute_position(np.array([0.0, 1e5])))
+        position = orbits.compute_position(time) @ rotation.T / SPEED_OF_LIGHT
+        return position, orbits.compute_ltt(time, LINK_NAMES)
+
+
+@dataclass(frozen=True)
+class TabulatedOrbits:
+    """Splines through positions and travel times, good between the two times of `coverage`."""
+
+    position: BSpline
+    travel_time: BSpline
+    coverage: tuple[float, float]
+    arm_length: float
+
+    @classmethod
+    def through(
+        cls,
+        position_time: Float[Host, " n"],
+        position: Float[Host, "n 3 3"],
+        link_time: Float[Host, " m"],
+        travel_time: Float[Host, "m 6"],
+    ) -> "TabulatedOrbits":
+        """From positions in metres, on ecliptic or ICRS axes."""
+        ecliptic = position @ _to_ecliptic(position).T / SPEED_OF_LIGHT
+        return cls(
+            make_interp_spline(position_time, ecliptic, k=5),
+            make_interp_spline(link_time, travel_time),
+            (max(position_time[0], link_time[0]), min(position_time[-1], link_time[-1])),
+            float(travel_time.mean() * SPEED_OF_LIGHT),
+        )
+
+    def at(self, time: Float[Host, " n"]) -> tuple[Float[Host, "n 3 3"], Float[Host, "n 6"]]:
+        return self.position(time), self.travel_time(time)
+
+
+Ephemeris: TypeAlias = AnalyticOrbits | TabulatedOrbits
+
+
+def _to_ecliptic(position: Float[Host, "_ 3 3"]) -> Float[Host, "3 3"]:
+    """The rotation that lays the orbit in the ecliptic.
+
+    lisaorbits 2 uses ecliptic axes and lisaorbits 3 ICRS, and Mojito files of both kinds exist.
+    """
+    first, second = position[:2].mean(axis=1)
+    normal = np.cross(first, second)
+    for rotation in (np.eye(3), _FROM_ICRS):
+        flat = (rotation @ normal)[2] > 0.99 * np.linalg.norm(normal)
+        if flat and 0.5 < np.linalg.norm(first) / ASTRONOMICAL_UNIT < 2:
+            return rotation
+    raise InputError(
+        "The orbits do not circle the Sun in the ecliptic. Give barycentric positions in metres, "
+        "on ICRS or ecliptic axes, or set [data] orbits."
+    )

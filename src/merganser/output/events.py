@@ -1,0 +1,51 @@
+"""Mergers, glitches, gaps and the noise spectrum as plain values."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from merganser.analysis.scene import Scene
+from merganser.data.mitigation import Gate
+from merganser.data.recording import Interval
+from merganser.data.segment import Segment
+
+
+def list_events(
+    scene: Scene, within: Interval = (-np.inf, np.inf)
+) -> dict[str, list[dict[str, Any]]]:
+    """Those that overlap an interval, in order of time. Mergers are best fits, not posteriors."""
+    mergers = [
+        {"time": fit.arrival, "snr": fit.snr, **fit.source._asdict()}
+        for fit in (merger.fit for merger in scene.mergers)
+        if within[0] <= fit.arrival <= within[1]
+    ]
+    glitches = [
+        {"start": float(glitch.start), "end": float(glitch.end), "snr": glitch.snr}
+        | (
+            {"treatment": "gate"}
+            if isinstance(glitch, Gate)
+            else {"treatment": "model", "decay": float(glitch.decay)}
+        )
+        for glitch in sorted(scene.glitches, key=lambda glitch: glitch.start)
+        if glitch.start < within[1] and glitch.end > within[0]
+    ]
+    gaps = [
+        {"start": start, "end": end}
+        for start, end in scene.residual.gaps
+        if start < within[1] and end > within[0]
+    ]
+    return {"mergers": mergers, "glitches": glitches, "gaps": gaps}
+
+
+def write_json(path: Path, values: dict[str, Any]) -> None:
+    path.write_text(json.dumps(values, indent=2, allow_nan=False) + "\n")
+
+
+def write_spectrum(path: Path, segment: Segment) -> None:
+    """The spectrum that the likelihood used, as a table that `[noise] table` reads."""
+    frequency = np.geomspace(*segment.band, 2000)
+    table = np.vstack([frequency, segment.spectrum(frequency)[: segment.channels]]).T
+    header = ",".join(["frequency", *"AET"[: segment.channels]])
+    np.savetxt(path, table, fmt="%.17g", delimiter=",", header=header, comments="")

@@ -1,0 +1,73 @@
+"""Coverage with unflagged glitches, under the learned and the Gaussian likelihood."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from merganser.analysis.climb import climb
+from merganser.analysis.learned_noise import GlitchPopulation
+from merganser.analysis.likelihoods import NeuralTarget
+from merganser.analysis.matched_filter import Trigger
+from merganser.analysis.simulator import CountingSimulator
+from merganser.analysis.zoom import Effort, neural_proposals
+from merganser.lisa.glitch import TEST_MASSES
+from merganser.neural.flow import MAF
+from merganser.progress import silent
+from merganser.runtime import computing
+from merganser.sampling.chains import Chains
+from tests import support
+
+SEED = int(os.environ.get("SEED", 2027))
+COUNT = int(os.environ.get("COUNT", 200))
+
+
+def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
+    rng, population = np.random.default_rng(SEED), GlitchPopulation()
+    source = support.true_sources(support.SPRITZ_FILE)[0]
+    span = replace(support.DAY, start=source.coalescence_time - 79_500)
+    segment = support.segment_of(support.record([source], rng, span=span))
+    arrival = support.arrival(source)
+    with computing():
+        peaks = climb(segment, Trigger.at(source.binary, arrival, 4000), support.default_prior(span), rng)
+        simulator, modes = peaks.simulator, peaks.modes
+        noise = population.draws(segment, peaks.basis, arrival, rng)
+        proposals = neural_proposals(peaks, CountingSimulator(simulator), Effort(), noise, rng, silent)
+        proposal = next(proposals)
+        learned = proposal.chains.target.surrogate
+        print("rounds", proposal.round, "loss", proposal.history.flow.validation[[0, -1]])
+        gaussian = replace(learned, flow=MAF.random(learned.flow.size, 19, 1, 4, 1, rng))
+
+        def intervals(surrogate, data, truth):
+            target = NeuralTarget.given(data, simulator.chart, surrogate, True)
+            chains, _ = Chains.start(target, modes, 128, 4.0, rng).adapt(1, 4.0, rng)
+            points = chains.adapt(2, 1.0, rng)[0].run(16, 1, rng)[1].points[::2]
+            draws = simulator(points).source
+            tree = xr.DataTree.from_dict(
+                {
+                    "posterior": xr.Dataset({k: ("draw", v) for k, v in draws._asdict().items()}),
+                    "sample_stats": xr.Dataset({"sky_mode": ("draw", points[:, 6] > 0)}),
+                }
+            )
+            offsets = support.offsets_from_truth(tree, truth)
+            low, high = np.quantile(list(offsets.values()), [0.05, 0.95], axis=1)
+            return (low < 0) & (high > 0), high - low
+
+        results = []
+        for number in range(COUNT):
+            truth = simulator(modes.mean[:1] + rng.standard_normal(11) @ modes.factor[0].T).source.take(0)
+            recording = support.record([truth], rng, span=span)
+            if number % 2:
+                snr, width = (np.exp(rng.uniform(*np.log(x))) for x in (population.snr, population.duration))
+                time = arrival + rng.uniform(*population.time)
+                support.inject_glitch(recording, time, snr * rng.choice([-1, 1]), width, rng.choice(TEST_MASSES))
+            data = peaks.basis.coordinates(segment.whiten(recording.channels[:2]))
+            results.append([intervals(surrogate, data, truth) for surrogate in (learned, gaussian)])
+
+    # Axes: pair, clean or glitchy, learned or Gaussian, held or width, parameter.
+    results = np.array(results).reshape(COUNT // 2, 2, 2, 2, 11)
+    coverage = results[:, :, :, 0].mean(axis=(0, 3))
+    widths = (np.median(results[:, :, :, 1], axis=0) / np.median(results[:, 0, 1, 1], axis=0)).mean(axis=2)
+    print("rows clean, glitchy; columns learned, Gaussian\ncoverage", coverage, "\nwidth", widths, sep="\n")
+    assert ((coverage[:, 0] >= 0.85) & (coverage[:, 0] <= 0.95)).all()
