@@ -16,8 +16,9 @@ from merganser.lisa.glitch import glitch_grid, glitch_response
 from merganser.lisa.instrument import TO_AET, Instrument
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.noise_draws import draw_noise
-from merganser.lisa.signal import Span, tdi_signal
+from merganser.lisa.signal import FourierGrid, Span, tdi_signal
 from merganser.lisa.source import Source
+from merganser.lisa.waveform import dense_strain
 from merganser.output.draws import unwrap
 
 ROOT = Path(__file__).parents[1]
@@ -88,6 +89,16 @@ def inject_glitch(recording, time, snr, width, point="tm_12", shape="exponential
 def arrival(source, instrument=SPRITZ):
     time = source.coalescence_time
     return float(to_constellation(source, instrument.orbit(time - 1e4, time + 1e4))[0])
+
+
+def third_harmonic(source, span=DAY):
+    """A stand-in for the (3,3) mode."""
+    grid = FourierGrid.around(span, source.chirp_mass, source.coalescence_time)
+    frequency, merger = grid.frequency(0.029), arrival(source)
+    amplitude, phase, time = dense_strain(source.binary, frequency / 1.5)
+    turn = np.exp(-1j * (1.5 * phase + 2 * np.pi * frequency * (merger - span.start)))
+    wave = amplitude * turn * SPRITZ.transfer(frequency) * grid.fade_in(merger + time)
+    return Recording(span, grid.to_time(np.stack([wave, 0.5j * wave, 0 * wave])), SPRITZ)
 
 
 def true_sources(path):

@@ -1,61 +1,146 @@
-"""The noise model, and the operator that whitens and marginalises."""
+"""Noise spectra, and the operator that whitens and marginalises."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import fft, linalg, signal
 
-from merganser.data.conditioning import Conditioning
+from merganser.data.estimation import estimate_spectrum
 from merganser.data.formats import read_recording
+from merganser.data.mitigation import Gate, GlitchModel
 from merganser.data.recording import Recording
-from merganser.lisa.noise import draw_noise, noise_spectrum
-from merganser.lisa.response import TO_AE
+from merganser.errors import InputError
+from merganser.lisa.noise import Spectrum
+from merganser.lisa.noise_draws import foreground_spectrum
 from merganser.lisa.signal import Span, tdi_signal
 from tests import support
-from tests.support import BAND, DAY, SANGRIA, SOURCE, SPRITZ
+from tests.support import DAY, SANGRIA, SOURCE, SPRITZ, TO_AE, record, segment_of
+
+
+def level(series, model, low, high, frame=1024):
+    frequency, power = signal.welch(series, 0.2, nperseg=frame)
+    rows = (frequency > low) & (frequency < high)
+    return np.mean(power[..., rows] / model(frequency[rows]))
+
+
+def consortium_noise(path, stream):
+    recording = read_recording(path)
+    recording.add(read_recording(path, stream), -1)
+    return recording
 
 
 @pytest.mark.parametrize(
     ("path", "stream"), [(support.SPRITZ_FILE, "sky/tdi"), (support.SANGRIA_FILE, "sky/mbhb/tdi")]
 )
 def test_the_consortiums_noise_has_the_models_spectrum(path, stream):
-    recording = read_recording(path)
-    noise = recording.channels - read_recording(path, stream).channels
-    frequency, power = signal.welch(noise, 0.2, nperseg=1024)
-    ratio = power.mean(axis=0)[1:] / noise_spectrum(recording.instrument, frequency[1:])
+    noise = consortium_noise(path, stream)
     for low, high, tolerance in [(1e-3, 4e-3, 0.25), (4e-3, 0.027, 0.1)]:
-        rows = (frequency[1:] > low) & (frequency[1:] < high)
-        assert ratio[rows].mean() == pytest.approx(1, abs=tolerance)
+        ratio = level(noise.channels[:2], lambda f: Spectrum(noise.instrument)(f)[:2], low, high)
+        assert ratio == pytest.approx(1, abs=tolerance)
+
+
+@pytest.mark.parametrize("simulated", [False, True])
+def test_the_corrected_t_channel_has_the_equal_arm_spectrum(simulated, rng):
+    noise = consortium_noise(support.SPRITZ_FILE, "sky/tdi")
+    noise = record([], rng, span=noise.span) if simulated else noise
+    plain, corrected = (
+        level(t, lambda f: Spectrum(SPRITZ)(f)[2], 2e-4, 6e-4, frame=8192)
+        for t in (noise.channels[2], segment_of(noise, channels=3).data[2])
+    )
+    assert plain > 5
+    assert corrected == pytest.approx(1, abs=0.4)
 
 
 @pytest.mark.parametrize("instrument", [SPRITZ, SANGRIA])
 def test_the_snr_of_pure_noise_is_a_standard_normal(instrument, rng):
-    missing = np.zeros(DAY.size, bool)
-    missing[15_000:15_600] = True
-    conditioning = Conditioning.build(missing, DAY.cadence, instrument, BAND)
-    template = TO_AE @ tdi_signal(SOURCE._replace(chirp_mass=5e6), instrument, DAY)
-    weighed = conditioning.weigh(template) / np.linalg.norm(conditioning.whiten(template))
-    snr = [
-        (weighed * (TO_AE @ draw_noise(instrument, DAY.size, 5.0, rng))).sum() for _ in range(600)
+    gates = [
+        Gate(DAY.start + start, DAY.start + end, 0) for start, end in [(4e4, 7e4), (75e3, 78e3)]
     ]
-    assert np.mean(snr) == pytest.approx(0, abs=0.13)
-    assert np.std(snr) == pytest.approx(1, abs=0.09)
+    segment = segment_of(record([], rng, instrument), gates)
+    template = segment.whiten(segment.signal(SOURCE._replace(chirp_mass=1.5e7)))
+    dual = segment.dual(template / np.linalg.norm(template))
+    snr = [(dual * record([], rng, instrument).channels[:2]).sum() for _ in range(500)]
+    assert np.mean(snr) == pytest.approx(0, abs=0.14)
+    assert np.std(snr) == pytest.approx(1, abs=0.1)
 
 
 def test_gaps_are_marginalised_exactly(rng):
     missing = rng.random(400) < 0.05
-    missing[100:160] = True
-    conditioning = Conditioning.build(missing, 10.0, SANGRIA, BAND)
-    series = TO_AE @ draw_noise(SANGRIA, 400, 10.0, rng)
-    series[:, missing] = np.nan
+    missing[0], missing[100:160] = False, True
+    recording = record([], rng, SANGRIA, Span(0.0, 10.0, 400))
+    recording.channels[:, missing] = np.nan
+    conditioning, series = segment_of(recording).conditioning[0], recording.channels[:2]
 
     seen = np.flatnonzero(~missing)
     covariance = linalg.circulant(fft.irfft(conditioning.gain**-2, conditioning.length))
     expected = np.linalg.solve(covariance[np.ix_(seen, seen)], series[:, seen].T).T
-    weighed, white = conditioning.weigh(series), conditioning.whiten(series)
-    scale = np.abs(expected).max()
-    np.testing.assert_allclose(weighed[:, seen], expected, atol=1e-5 * scale)
-    np.testing.assert_allclose(weighed[:, missing], 0, atol=1e-5 * scale)
+    white = conditioning.whiten(series)
+    np.testing.assert_allclose(
+        conditioning.dual(white)[:, seen], expected, atol=1e-5 * expected.max()
+    )
     np.testing.assert_allclose(white @ white.T, series[:, seen] @ expected.T, atol=1e-2)
+
+
+def test_shortening_a_long_gap_leaves_the_likelihood_alone(rng, monkeypatch):
+    recording = record([SOURCE], rng)
+    recording.between(DAY.start + 65_000, DAY.start + 78_000).channels[:] = np.nan
+    nearby = [SOURCE._replace(chirp_mass=6e5 + step) for step in (-30, 0, 30)]
+    values = []
+    for padding in (4000.0, 14_000.0):
+        monkeypatch.setattr("merganser.data.conditioning.PADDING", padding)
+        values.append(np.diff(list(map(segment_of(recording).log_likelihood, nearby))))
+    assert np.abs(values[0]).min() > 0.3
+    np.testing.assert_allclose(*values, atol=0.05)
+
+
+def test_too_many_missing_samples_are_refused(rng):
+    recording = record([], rng, span=replace(DAY, size=40_000))
+    recording.channels[:, ::2] = np.nan
+    with pytest.raises(InputError, match="fewer gaps"):
+        segment_of(recording).log_likelihood(SOURCE)
+
+
+@pytest.mark.parametrize(
+    ("width", "remedy"), [(10, Gate(-100.0, 250.0, 0)), (3000, GlitchModel(-20.0, 2800.0, 0))]
+)
+def test_the_likelihood_is_blind_to_a_removed_glitch(width, remedy, rng):
+    time, recording = SOURCE.coalescence_time - 2000, record([SOURCE], rng)
+    ends = {"end": remedy.end + time} if isinstance(remedy, Gate) else {}
+    remedy = replace(remedy, start=remedy.start + time, **ends)
+    before = segment_of(recording.copy(), [remedy]).white
+    support.inject_glitch(recording, time, snr=300, width=width)
+    assert np.linalg.norm(segment_of(recording, [remedy]).white - before) < 1
+
+
+@pytest.mark.parametrize("spoiled", [False, True])
+def test_the_estimated_spectrum_finds_the_foreground(spoiled, rng):
+    span = replace(DAY, size=65_536)
+    recording = record([SOURCE] * spoiled, rng, SANGRIA, span, foreground_years=1.0)
+    if spoiled:
+        support.inject_glitch(recording, span.start + 2e5, snr=1000, width=30)
+        for start in np.arange(span.start + 1e5, span.end, 4e4):
+            recording.between(start, start + 6000).channels[:] = np.nan
+    frequency = np.geomspace(3e-4, 0.025, 40)
+    true = Spectrum(SANGRIA)(frequency)[:2] + foreground_spectrum(SANGRIA, 1.0, frequency)
+    assert (true / Spectrum(SANGRIA)(frequency)[:2]).max() > 5
+    error = np.log(estimate_spectrum(segment_of(recording))(frequency)[:2] / true)
+    # Below 3 mHz, the season moves the foreground from its yearly mean.
+    assert np.abs(error[:, frequency < 3e-3]).max() < 0.9
+    assert np.abs(error[:, frequency > 6e-3]).max() < 0.12
+
+
+def test_the_estimated_spectrum_follows_the_seasons(rng):
+    def power(day):
+        span = Span(day * 86400.0, 5.0, 65_536)
+        segment = segment_of(record([], rng, SANGRIA, span, foreground_years=1.0))
+        estimated = replace(segment, spectrum=estimate_spectrum(segment))
+        spectrum = estimated.fourier(estimated.white)
+        rows = (estimated.frequency > 5e-4) & (estimated.frequency < 3e-3)
+        assert np.mean(np.abs(spectrum[:, rows]) ** 2) / 2 == pytest.approx(1, abs=0.06)
+        return estimated.spectrum(np.array([1e-3]))[:2].sum()
+
+    assert power(90) > 2 * power(180)
 
 
 def test_fine_data_decimate_to_the_coarse_signal():

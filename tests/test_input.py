@@ -1,5 +1,6 @@
 """Settings and files: what is accepted, and the message for what is not."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -40,9 +41,9 @@ def test_the_printed_configuration_is_the_default(tmp_path):
     text = command("config").stdout
     (tmp_path / "windows.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert load_settings(tmp_path / "windows.toml") == Settings()
-    example = text[text.index("# [[simulation.sources]]") :]
-    with_source = load_settings(tomllib.loads(text + example.replace("# ", "")))
-    assert len(with_source.simulation.sources) == 1
+    with_source = load_settings(tomllib.loads(re.sub(r"(?m)^# (?=\[\[|\w+ = )", "", text)))
+    recipe = with_source.simulation
+    assert len(recipe.sources) == len(recipe.glitches) == len(recipe.gaps) == 1
     assert load_settings(tomllib.loads(to_toml(with_source))) == with_source
 
 
@@ -67,6 +68,10 @@ def source_table(**changes):
         ("[data]\nband = [0.8, 29]", "Hz"),
         ("[data]\nband = [0.010, 0.011]", "octave"),
         ("[noise]\nmodel = 'white'", "'analytic'"),
+        ("[noise]\nmodel = 'table'", 'table = "FILE"'),
+        ("[data]\norbits = 'kepler'", '"keplerian"'),
+        ("likelihood = 'exact'\n[noise]\nlearn = 'glitches'", "no exact likelihood"),
+        ("merger = 'first'", '"loudest"'),
         ("seed = 1.5", "integer"),
         ("seed = ", "is not TOML"),
         ("format_version = 7", "format_version"),
@@ -84,6 +89,8 @@ def test_bad_settings_are_named(text, message, tmp_path):
 def test_bad_options_are_named(tmp_path):
     run = "infer", SPRITZ_FILE, "--out", tmp_path
     assert "'neural' or 'exact'" in refusal(*run, "--likelihood", "fast")
+    assert "outside the data" in refusal(*run, "--time", "133")
+    assert "Give one" in refusal(*run, "--time", "11526944", "--all")
     assert "No such file" in refusal(*run, "--config", tmp_path / "absent.toml")
     assert "Cannot write" in refusal("infer", SPRITZ_FILE, "--out", SPRITZ_FILE / "run")
 
@@ -96,6 +103,11 @@ def test_missing_truncated_and_foreign_files_are_named(tmp_path):
     cases = {"absent": "is not a file", "short": "truncated", "picture": "cannot be read"}
     for name, message in (cases | {"foreign": "no dataset obs/tdi"}).items():
         assert message in refusal("infer", tmp_path / f"{name}.h5", "--out", tmp_path / "out")
+
+
+def jittered(table):
+    table["t"][::7] += 1.5
+    return table
 
 
 def scaled(factor):
@@ -113,9 +125,11 @@ def scaled(factor):
         ("obs/tdi", scaled(2.816e14), "in Hz"),
         ("obs/tdi", scaled(0), "zero"),
         ("obs/tdi", scaled(np.nan), "missing"),
-        ("obs/tdi", lambda table: table[:100], "give at least"),
+        ("obs/tdi", lambda table: table[:100], "too short"),
         ("obs/tdi", lambda table: table[::30], "too coarse"),
-        ("obs/tdi", lambda table: table[::-1], "equal steps"),
+        ("obs/tdi", lambda table: table[::-1], "must rise"),
+        ("obs/tdi", scaled(1e-3), "noise-free"),
+        ("obs/tdi", jittered, "unevenly sampled"),
         ("obs/tdi", lambda table: table["X"], "columns t, X, Y, Z"),
         ("instru/config/TDI_GENERATION", lambda _: 1.5, "noise is that of TDI 2"),
         ("instru/config/TDI_GENERATION", lambda _: 3, "1.5 or 2"),

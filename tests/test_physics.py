@@ -10,16 +10,16 @@ import pytest
 from lisabeta.lisa import lisatools
 from scipy import signal
 
-from merganser.data.segment import Segment
 from merganser.data.catalogue import to_row, to_source
 from merganser.data.formats import read_recording
 from merganser.lisa import frames
-from merganser.lisa.response import TO_AE, tdi_spectrum
+from merganser.lisa.glitch import Glitch, add_glitch
+from merganser.lisa.response import tdi_spectrum
 from merganser.lisa.signal import Span, tdi_signal
 from merganser.lisa.source import Binary, Source, unfold_symmetries
 from merganser.lisa.waveform import cutoff_frequency, dense_strain, phenom_d
 from tests import support
-from tests.support import BAND, DAY, SANGRIA, SOURCE, SPRITZ, random_source
+from tests.support import DAY, SANGRIA, SOURCE, SPRITZ, TO_AE, random_source
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -76,8 +76,8 @@ def test_the_response_matches_lisabeta_on_equal_arms(seed):
     ("path", "stream"), [(support.SPRITZ_FILE, "sky/tdi"), (support.SANGRIA_FILE, "sky/mbhb/tdi")]
 )
 def test_the_consortiums_signal_is_reproduced(path, stream):
-    segment = Segment.of(read_recording(path, stream), BAND)
-    ours = segment.conditioning.whiten(segment.signal(support.true_sources(path)[0]))
+    segment = support.segment_of(read_recording(path, stream))
+    ours = segment.whiten(segment.signal(support.true_sources(path)[0]))
     assert np.linalg.norm(ours) > 380
     assert ((ours - segment.white) ** 2).sum() < 1
 
@@ -88,13 +88,14 @@ def test_the_merger_arrives_after_its_travel_time(seed):
     source = Source(*SOURCE.binary, *drawn[4:])
     span = Span(source.coalescence_time - 5000, 5.0, 2000)
     envelope = np.linalg.norm(signal.hilbert(tdi_signal(source, SANGRIA, span)), axis=0)
-    centre = lisaorbits.EqualArmlengthOrbits().compute_position(span.times[1000:1001])[0].mean(0)
+    angle = 2 * np.pi * source.coalescence_time / 31558149.8
+    centre = 1.495978707e11 * np.array([np.cos(angle), np.sin(angle)])
     cosine = np.cos(source.ecliptic_latitude)
     towards = [
         cosine * np.cos(source.ecliptic_longitude),
         cosine * np.sin(source.ecliptic_longitude),
     ]
-    expected = source.coalescence_time - centre[:2] @ towards / 299792458.0
+    expected = source.coalescence_time - centre @ towards / 299792458.0
     # The response peaks within a cycle of the coalescence; the travel time is up to 500 s.
     assert span.times[envelope.argmax()] - expected == pytest.approx(0, abs=30)
 
@@ -128,6 +129,17 @@ def test_orbits_follow_lisaorbits_over_any_span(days):
     np.testing.assert_allclose(orbit.centre_along(np.eye(3)[0], times), x, atol=1e-5)
     travel = theirs.compute_ltt(times, [21])[:, 0]
     np.testing.assert_allclose(orbit.travel_times(times)[3], travel, atol=1e-6)
+
+
+def test_the_consortiums_glitch_is_reproduced():
+    theirs = read_recording(support.ROOT / "tests/data/glitch.h5", "noisefree/tdi")
+    xyz = np.zeros((3, theirs.span.size))
+    add_glitch(
+        xyz, Glitch("tm_12", 3716434.0, 10.0, 11.0, 2.202238810758277e-11), SPRITZ, theirs.span
+    )
+    segment = support.segment_of(theirs)
+    error = segment.whiten(TO_AE @ xyz) - segment.white
+    assert np.linalg.norm(error) < 0.01 * np.linalg.norm(segment.white)
 
 
 def test_unfolded_angles_make_the_same_signal(rng):

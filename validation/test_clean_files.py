@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import merganser
-from merganser.data.segment import Segment
 from merganser.data.formats import read_recording
 from merganser.lisa.signal import Span, tdi_signal
 from tests import support

@@ -46,7 +46,8 @@ def test_no_source_in_100_days_of_glitches():
     loud = [glitch for glitch in injected if glitch[1] > 12]
     missed = [g for g in loud if not ((starts < g[0] + 3 * g[2] + 200) & (ends > g[0])).any()]
     false = [
-        (m.fit.snr, min(injected, key=lambda g, m=m: abs(g[0] - m.fit.arrival))) for m in scene.mergers
+        (m.fit.snr, min(injected, key=lambda g, m=m: abs(g[0] - m.fit.arrival)))
+        for m in scene.mergers
     ]
     print(f"{len(starts)} gates and models; missed {missed} of {len(loud)}; false mergers {false}")
     assert not scene.mergers

@@ -30,10 +30,14 @@ def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
     segment = support.segment_of(support.record([source], rng, span=span))
     arrival = support.arrival(source)
     with computing():
-        peaks = climb(segment, Trigger.at(source.binary, arrival, 4000), support.default_prior(span), rng)
+        peaks = climb(
+            segment, Trigger.at(source.binary, arrival, 4000.0), support.default_prior(span), rng
+        )
         simulator, modes = peaks.simulator, peaks.modes
         noise = population.draws(segment, peaks.basis, arrival, rng)
-        proposals = neural_proposals(peaks, CountingSimulator(simulator), Effort(), noise, rng, silent)
+        proposals = neural_proposals(
+            peaks, CountingSimulator(simulator), Effort(), noise, rng, silent
+        )
         proposal = next(proposals)
         learned = proposal.chains.target.surrogate
         print("rounds", proposal.round, "loss", proposal.history.flow.validation[[0, -1]])
@@ -56,18 +60,32 @@ def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
 
         results = []
         for number in range(COUNT):
-            truth = simulator(modes.mean[:1] + rng.standard_normal(11) @ modes.factor[0].T).source.take(0)
+            truth = simulator(
+                modes.mean[:1] + rng.standard_normal(11) @ modes.factor[0].T
+            ).source.take(0)
             recording = support.record([truth], rng, span=span)
             if number % 2:
-                snr, width = (np.exp(rng.uniform(*np.log(x))) for x in (population.snr, population.duration))
+                snr, width = (
+                    np.exp(rng.uniform(*np.log(x))) for x in (population.snr, population.duration)
+                )
                 time = arrival + rng.uniform(*population.time)
-                support.inject_glitch(recording, time, snr * rng.choice([-1, 1]), width, rng.choice(TEST_MASSES))
+                support.inject_glitch(
+                    recording, time, snr * rng.choice([-1, 1]), width, rng.choice(TEST_MASSES)
+                )
             data = peaks.basis.coordinates(segment.whiten(recording.channels[:2]))
             results.append([intervals(surrogate, data, truth) for surrogate in (learned, gaussian)])
 
     # Axes: pair, clean or glitchy, learned or Gaussian, held or width, parameter.
     results = np.array(results).reshape(COUNT // 2, 2, 2, 2, 11)
     coverage = results[:, :, :, 0].mean(axis=(0, 3))
-    widths = (np.median(results[:, :, :, 1], axis=0) / np.median(results[:, 0, 1, 1], axis=0)).mean(axis=2)
-    print("rows clean, glitchy; columns learned, Gaussian\ncoverage", coverage, "\nwidth", widths, sep="\n")
+    widths = (np.median(results[:, :, :, 1], axis=0) / np.median(results[:, 0, 1, 1], axis=0)).mean(
+        axis=2
+    )
+    print(
+        "rows clean, glitchy; columns learned, Gaussian\ncoverage",
+        coverage,
+        "\nwidth",
+        widths,
+        sep="\n",
+    )
     assert ((coverage[:, 0] >= 0.85) & (coverage[:, 0] <= 0.95)).all()

@@ -37,7 +37,9 @@ def command(*arguments):
     """Seconds from start to exit, and the peak memory in GiB."""
     start = time.perf_counter()
     program = Path(sys.executable).with_name("merganser")
-    process = subprocess.Popen([program, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [program, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
     return time.perf_counter() - start, usage.ru_maxrss / 2**20
@@ -93,7 +95,9 @@ def test_the_t_channel(reference, tmp_path):
     data = support.blind_copy(path, tmp_path / "blind.h5")
     config = {"data": {"channels": "AET"}, "noise": {"model": "analytic"}}
     summary = merganser.infer(data, tmp_path, config=config).summary
-    assert_right(summary, xr.load_datatree(tmp_path / "posterior.nc"), support.true_sources(path)[0])
+    assert_right(
+        summary, xr.load_datatree(tmp_path / "posterior.nc"), support.true_sources(path)[0]
+    )
 
 
 def galactic_binaries(count, size, rng):
@@ -148,7 +152,9 @@ def test_a_year_with_the_15_sangria_sources(reference, tmp_path):
         "sources": [truth._asdict() for truth in truths],
     }
     year = merganser.simulate(tmp_path / "year.h5", config={"simulation": recipe}, seed=2027)
-    cost = command("search", support.blind_copy(year, tmp_path / "blind.h5"), "--out", tmp_path / "e.json")
+    cost = command(
+        "search", support.blind_copy(year, tmp_path / "blind.h5"), "--out", tmp_path / "e.json"
+    )
     events = json.loads((tmp_path / "e.json").read_text())
     print("seconds and GiB", cost, [round(m["snr"]) for m in events["mergers"]], events["glitches"])
     assert not events["glitches"] + events["gaps"]

@@ -12,6 +12,7 @@ from merganser.data.mitigation import GlitchModel, Mitigation
 from merganser.data.segment import Segment
 from merganser.lisa.instrument import TO_AET
 
+DETECTION_SNR = 9.0
 #: A merger must explain this much more SNR² than a glitch, which has fewer parameters.
 MARGIN = 16.0
 #: X, Y, Z from A and E, scaled to the noise of A.
@@ -40,7 +41,9 @@ def is_merger(fit: Fit, window: Segment, remedies: Remedies) -> bool:
     A heavy binary has so few cycles that it can match 98% of a smooth glitch. But a glitch in one
     arm leaves one Michelson channel quiet, and few mergers do. Those must win by much more.
     """
-    if fit.gain < remedies.coherent + MARGIN or is_leftover(window, remedies):
+    if fit.gain < max(DETECTION_SNR**2, remedies.coherent + MARGIN) or is_leftover(
+        window, remedies
+    ):
         return False
     whiten = window.conditioning[0].whiten
     data, signal = (whiten(MICHELSON @ x) for x in (window.data, window.signal(fit.source)))
@@ -73,4 +76,4 @@ def mitigate(segment: Segment, remedies: Remedies, mergers: Sequence[Merger]) ->
 
         if not any(could_belong_to(m) for m in mergers if m.share(model) > GATE_COST):
             return model
-    return None if costly else gate
+    return None if costly or gate.snr**2 < burst.power / 20 else gate

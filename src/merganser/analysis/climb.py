@@ -36,7 +36,7 @@ CREST_POINTS = 48
 
 @dataclass(frozen=True)
 class Fit:
-    """A best fit. `gain` is twice its log-likelihood ratio: the SNR² that it takes from the data."""
+    """A best fit. `gain` is twice its log-likelihood ratio: the SNR² that it explains."""
 
     chart: Chart
     position: Float[Host, " 11"]
@@ -44,6 +44,7 @@ class Fit:
     arrival: float
     snr: float
     gain: float
+    log_mass_error: float
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ def _best(simulate: CountingSimulator, summits: Summits) -> Fit:
         arrival=float(top.arrival),
         snr=snr,
         gain=2 * float(top.log_likelihood),
+        log_mass_error=float(np.linalg.norm(summits.factor[0, 0])),
     )
 
 

@@ -45,7 +45,7 @@ class GlitchPopulation:
         ):
             series = self.sample(len(chosen), segment, rows, arrival, rng)
             pool[chosen] = np.hstack(list(series.swapaxes(0, 1) @ duals.mT))
-        return NoiseDraws(*np.split(pool, [DRAWS * 4 // 5, DRAWS * 9 // 10]), add_white=True)
+        return NoiseDraws.split(pool, 0.1, add_white=True)
 
     @property
     def end(self) -> float:
@@ -64,7 +64,8 @@ class GlitchPopulation:
         ]
         onset = arrival + rng.uniform(*self.time, (count, 1)) - span.start
         snr, decay = (
-            np.exp(rng.uniform(*np.log(x), (count, 1))) for x in (self.snr, self.duration)
+            np.exp(rng.uniform(np.log(low), np.log(high), (count, 1)))
+            for low, high in (self.snr, self.duration)
         )
         profile = np.exp(-s * onset) / (1 + s * decay) ** 2
         spectra = np.array(responses)[rng.integers(len(responses), size=count)] * profile[:, None]
@@ -107,8 +108,7 @@ class OffSource:
             return np.stack(columns, axis=1)
 
         pool = np.concatenate([slide(*stretch) for stretch in stretches])
-        parts = np.split(pool, [len(pool) * 3 // 5, len(pool) * 4 // 5])
-        return NoiseDraws(*parts, add_white=False)
+        return NoiseDraws.split(pool, 0.2, add_white=False)
 
 
 NoiseSource: TypeAlias = GlitchPopulation | OffSource

@@ -22,7 +22,7 @@ from merganser.lisa.waveform import NODES, cutoff_frequency, dense_strain
 
 @dataclass(frozen=True)
 class NodeBasis:
-    """With r = signal / carrier at the nodes, the whitened signal is [Re r, Im r] @ matrix @ vectors."""
+    """The whitened signal is [Re r, Im r] @ matrix @ vectors, for r = signal / carrier."""
 
     grid: FourierGrid
     nodes: Float[Host, " nodes"]

@@ -90,27 +90,24 @@ class Scene:
         analytic = Spectrum(self.residual.instrument)
         return estimate_spectrum(self.segment((start, start + length), analytic, channels))
 
-    def without_inspirals(self, spectrum: Spectrum, interval: Interval) -> Spectrum:
-        """Notch out what later mergers emit in an interval, before their own windows.
+    def inspirals(self, interval: Interval, spectrum: Spectrum) -> list[Band]:
+        """The bands where later mergers, before their own windows, are not well subtracted.
 
         A fit drifts out of phase that early, and what it leaves would pass for other events.
         """
-        frequency, notched = np.geomspace(*self.setup.band, 256), spectrum
-        for fit in (merger.fit for merger in self.mergers if merger.fit.arrival > interval[0]):
-            strain, start = (
-                dense_strain(fit.source.binary, frequency),
-                self.setup.window(fit.arrival)[0],
-            )
-            time = fit.arrival + np.asarray(strain.time)
-            power = snr_density(np.asarray(strain.amplitude), frequency, spectrum)
+        frequency, bands = np.geomspace(*self.setup.band, 256), []
+        for fit in (merger.fit for merger in self.mergers):
+            if (start := self.setup.window(fit.arrival)[0]) <= interval[0]:
+                continue
+            amplitude, phase, delay = map(np.asarray, dense_strain(fit.source.binary, frequency))
+            time, power = fit.arrival + delay, snr_density(amplitude, frequency, spectrum)
+            drift = np.minimum((5 / 3 * fit.log_mass_error * phase) ** 2, 2)
             early = (time[1:] > interval[0]) & (time[:-1] < min(interval[1], start))
-            if interval[0] < start and fit.snr**2 * power[1:] @ early > 25 * power @ (time > start):
-                notched = notched.notched(
-                    0.9 * frequency[:-1][early][0], 1.1 * frequency[1:][early][-1]
-                )
-        return notched
+            if fit.snr**2 * (power * drift)[1:] @ early > 50 * power @ (time > start):
+                bands.append((0.9 * frequency[:-1][early][0], 1.1 * frequency[1:][early][-1]))
+        return bands
 
-    def subtract(self, fit: Fit, segment: Segment, replacing: Merger | None = None) -> Merger:
+    def subtract(self, fit: Fit, segment: Segment) -> None:
         """Take a fit, made on `segment`, out of the residual."""
         start, end = self.setup.window(fit.arrival)
         reach = self.residual.between(start - REACH, end + DAY)
@@ -127,9 +124,10 @@ class Scene:
             fit, segment.spectrum, signal, window.span.times, power.cumsum() / power.sum()
         )
 
-        if replacing:
-            self.residual.add(replacing.signal)
         self.residual.add(signal, -1)
-        others = [other for other in self.mergers if other is not replacing]
-        self.mergers = sorted([*others, merger], key=lambda each: each.fit.arrival)
-        return merger
+        self.mergers = sorted([*self.mergers, merger], key=lambda each: each.fit.arrival)
+
+    def restore(self, merger: Merger) -> None:
+        """Undo `subtract`."""
+        self.residual.add(merger.signal)
+        self.mergers = [other for other in self.mergers if other is not merger]

@@ -1,11 +1,14 @@
 """Refitting mergers, spectra and glitches in turn until none of them changes the others."""
 
-from merganser.analysis.cleaning import mitigate
-from merganser.analysis.climb import refit
+from collections.abc import Callable
+
+from merganser.analysis.cleaning import DETECTION_SNR, mitigate
+from merganser.analysis.climb import Fit, refit
 from merganser.analysis.learned_noise import GlitchPopulation, slack_around
 from merganser.analysis.scene import REACH, Merger, Scene
 from merganser.data.bursts import loudest_burst
 from merganser.data.glitch_fit import fit_remedies
+from merganser.data.segment import Segment
 from merganser.progress import Progress
 
 MAX_PASSES = 6
@@ -15,20 +18,56 @@ TOLERANCE = 1.0
 GLITCH_P_VALUE = 3e-8
 
 
+def relax(scene: Scene, mergers: list[Merger]) -> None:
+    """Refit some mergers, and those whose windows overlap theirs, under today's glitches.
+
+    Until then, what their biased fits leave would pass for more events.
+    """
+    reach = scene.setup.before_merger + scene.setup.after_merger
+    _iterate(scene, mergers, scene.around, reach, again=False, tolerance=10 * TOLERANCE)
+
+
 def settle(scene: Scene, learned: GlitchPopulation | None, progress: Progress) -> None:
-    """Glitches that the likelihood will learn as noise are left in the data."""
-    moved = [merger.fit.arrival for merger in scene.mergers]
+    """Refit every merger, with its spectrum and its glitches found afresh.
+
+    Glitches that the likelihood will learn as noise are left in the data.
+    """
+
+    def prepare(merger: Merger) -> Segment:
+        progress("refit", [m is merger for m in scene.mergers].index(True) / len(scene.mergers))
+        return _afresh(scene, merger, learned)
+
+    _iterate(scene, scene.mergers, prepare, REACH, again=True, tolerance=TOLERANCE)
+
+
+def _iterate(
+    scene: Scene,
+    due: list[Merger],
+    prepare: Callable[[Merger], Segment],
+    reach: float,
+    again: bool,
+    tolerance: float,
+) -> None:
+    """A fit that moves makes its neighbours within `reach` due, and with `again` itself too."""
+
+    def disturbs(moved: Fit, other: Fit) -> bool:
+        return again if moved is other else abs(moved.arrival - other.arrival) < reach
+
     for _ in range(MAX_PASSES):
-        due = [m for m in scene.mergers if any(abs(m.fit.arrival - t) < REACH for t in moved)]
         moved = []
-        for done, merger in enumerate(sorted(due, key=lambda each: -each.fit.snr)):
-            progress("refit", done / len(due))
-            if _refit(scene, merger, learned) > TOLERANCE:
-                moved.append(merger.fit.arrival)
+        for merger in sorted(due, key=lambda each: -each.fit.snr):
+            segment = prepare(merger)
+            fit = refit(segment, merger.fit)
+            scene.restore(merger)
+            # A fit that fades as its neighbours improve was made of their errors.
+            if fit.gain >= DETECTION_SNR**2 / 2:
+                scene.subtract(fit, segment)
+            change = segment.whiten(segment.signal(fit.source) - segment.signal(merger.fit.source))
+            moved += [fit] * bool((change**2).sum() > tolerance)
+        due = [m for m in scene.mergers if any(disturbs(fit, m.fit) for fit in moved)]
 
 
-def _refit(scene: Scene, merger: Merger, learned: GlitchPopulation | None) -> float:
-    """Estimate the spectrum, find the glitches afresh, and fit. Returns how far the fit moved."""
+def _afresh(scene: Scene, merger: Merger, learned: GlitchPopulation | None) -> Segment:
     channels, window = scene.setup.channels, scene.setup.window(merger.fit.arrival)
     spectrum = scene.spectrum(window, channels)
     scene.glitches = [g for g in scene.glitches if not window[0] <= g.start < window[1]]
@@ -36,14 +75,9 @@ def _refit(scene: Scene, merger: Merger, learned: GlitchPopulation | None) -> fl
     while True:
         residual = scene.segment(window, spectrum, channels)
         burst = loudest_burst(residual.fourier(residual.white), residual, slack)
-        if burst.p_value > GLITCH_P_VALUE or not (
-            glitch := mitigate(residual, fit_remedies(residual, burst), scene.mergers)
-        ):
+        if burst.p_value > GLITCH_P_VALUE:
+            break
+        if not (glitch := mitigate(residual, fit_remedies(residual, burst), scene.mergers)):
             break
         scene.glitches.append(glitch)
-
-    segment = residual.plus(merger.signal)
-    fit = refit(segment, merger.fit)
-    scene.subtract(fit, segment, replacing=merger)
-    change = segment.signal(fit.source) - segment.signal(merger.fit.source)
-    return float((segment.whiten(change) ** 2).sum())
+    return residual.plus(merger.signal)

@@ -1,13 +1,14 @@
 """Finding every merger and glitch: take the loudest event out, look again, and repeat."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from merganser.analysis.cleaning import is_leftover, is_merger, mitigate
-from merganser.analysis.climb import Fit, first_fit, refit
+from merganser.analysis.climb import Fit, first_fit
 from merganser.analysis.matched_filter import (
     CHUNK,
     LONGEST_TEMPLATE,
@@ -17,6 +18,7 @@ from merganser.analysis.matched_filter import (
 )
 from merganser.analysis.prior import Prior
 from merganser.analysis.scene import Scene
+from merganser.analysis.settling import relax
 from merganser.arrays import Host
 from merganser.data.bursts import Burst, Slack, loudest_burst
 from merganser.data.glitch_fit import Remedies, fit_remedies
@@ -26,8 +28,8 @@ from merganser.lisa.noise import Spectrum
 from merganser.lisa.waveform import cutoff_frequency
 from merganser.progress import Progress
 
-#: A template must reach the first SNR, and the fit that follows it the second.
-TRIGGER_SNR, DETECTION_SNR = 8.0, 9.0
+#: A template must reach this SNR before a merger is fitted.
+TRIGGER_SNR = 8.0
 #: A burst is a glitch below this p-value for one tile. A year has 3 × 10⁷ tiles.
 GLITCH_P_VALUE = 3e-9
 LEAST_DATA = 3600.0  # s
@@ -87,13 +89,16 @@ class Survey:
                 stale.add(i)
         self.best_snr = max(scan.best_snr for scan in scans)
 
+    def _segment(self, interval: Interval, spectrum: Spectrum) -> Segment:
+        notches = self.scene.inspirals(interval, spectrum)
+        return replace(self.scene.segment(interval, spectrum), notches=notches)
+
     def _scan(self, times: Interval) -> _Scan:
         scene, scan = self.scene, _Scan(times)
         part = scene.residual.between(*scan.stretch)
         if np.sum(~part.missing) * part.span.cadence < LEAST_DATA:
             return scan
-        spectrum = scene.without_inspirals(scene.spectrum(scan.stretch), scan.stretch)
-        segment = scene.segment(scan.stretch, spectrum)
+        segment = self._segment(scan.stretch, scene.spectrum(scan.stretch))
         trigger = self.filter.loudest(segment, times, _hiding(self.no_merger))
         hidden = _hiding([*self.no_glitch, (-np.inf, times[0]), (times[1], np.inf)])
         burst = loudest_burst(segment.fourier(segment.white), segment, hidden)
@@ -108,7 +113,7 @@ class Survey:
     def _resolve(self, scan: _Scan) -> Interval:
         """Deal with a scan's loudest event, and return the times that changed."""
         assert scan.spectrum
-        stretch, trigger = self.scene.segment(scan.stretch, scan.spectrum), scan.trigger
+        stretch, trigger = self._segment(scan.stretch, scan.spectrum), scan.trigger
         remedies = fit_remedies(stretch, scan.burst) if scan.burst else None
         # No fit is needed to rule out a merger: the bank recovers over 0.55 of any one's SNR².
         template = trigger.snr**2 if trigger else 0
@@ -119,34 +124,37 @@ class Survey:
 
         assert trigger
         time = float(trigger.arrival_time[0])
-        window = self.scene.segment(self.scene.setup.window(time), scan.spectrum)
+        window = self._segment(self.scene.setup.window(time), scan.spectrum)
         if np.sum(~window.missing) * window.span.cadence >= LEAST_DATA / 4:
             fit = first_fit(window, trigger, self.prior)
             burst = _burst_under(fit, window, stretch)
             if not remedies or burst[:2] != remedies.burst[:2]:
                 remedies = fit_remedies(stretch, burst)
-            if fit.gain >= DETECTION_SNR**2 and is_merger(fit, window, remedies):
+            if is_merger(fit, window, remedies):
                 return self._add_merger(fit, window)
-            if burst.p_value < GLITCH_P_VALUE and np.isfinite(_hiding(self.no_glitch)(burst.time)):
+            given_up = any(start <= burst.time < end for start, end in self.no_glitch)
+            if burst.p_value < GLITCH_P_VALUE and not given_up:
                 return self._remove_glitch(stretch, remedies)
         self.no_merger.append((time - 1500, time + 1500))
         return self.no_merger[-1]
 
     def _add_merger(self, fit: Fit, window: Segment) -> Interval:
-        self.scene.subtract(fit, window)
+        scene = self.scene
+        overlapped = [
+            m for m in scene.mergers if abs(m.fit.arrival - fit.arrival) < window.span.duration
+        ]
+        scene.subtract(fit, window)
+        relax(scene, overlapped)
         # What the waveform leaves of a merger is not another one.
         near = 1800 + 30 / float(cutoff_frequency(fit.source.binary))
         self.no_merger.append((fit.arrival - near, fit.arrival + near))
-        return -np.inf, window.span.end
+        return -np.inf, window.span.end + window.span.duration
 
     def _remove_glitch(self, stretch: Segment, remedies: Remedies) -> Interval:
         scene, burst = self.scene, remedies.burst
         if glitch := mitigate(stretch, remedies, scene.mergers):
             scene.glitches.append(glitch)
-            # The glitch has biased these fits, and what they leave would pass for more events.
-            for merger in [m for m in scene.mergers if glitch.snr**2 * m.share(glitch) > 1]:
-                segment = scene.around(merger)
-                scene.subtract(refit(segment, merger.fit), segment, replacing=merger)
+            relax(scene, [m for m in scene.mergers if glitch.snr**2 * m.share(glitch) > 1])
             return glitch.start, glitch.end
         # Either it is a merger's own, or it cannot be removed. The checks will say so.
         windows = [scene.setup.window(merger.fit.arrival) for merger in scene.mergers]
@@ -168,8 +176,8 @@ def _burst_under(fit: Fit, window: Segment, stretch: Segment) -> Burst:
 def _hiding(intervals: list[Interval]) -> Slack:
     starts, ends = np.reshape(intervals, (-1, 2)).T
 
-    def slack(time: Host | float) -> Host:
-        column = np.asarray(time)[..., None]
+    def slack(time: Host) -> Host:
+        column = time[:, None]
         return np.where(((column >= starts) & (column < ends)).any(axis=-1), np.inf, 0.0)
 
     return slack

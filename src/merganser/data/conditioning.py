@@ -1,4 +1,4 @@
-"""Window, band, whitening, gaps and glitches as one linear operator for data and templates alike."""
+"""Window, band, whitening, gaps and glitches as one linear operator on data and templates."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -53,8 +53,8 @@ class Conditioning:
         holes = np.setdiff1d(np.arange(length), place, assume_unique=True).astype(np.int32)
         if len(holes) > MAX_HOLES + 2 * padding:
             raise InputError(
-                f"Over {MAX_HOLES:,} samples are missing or gated within four days, counting at most "
-                f"{padding:,} for each gap. Cut the data to a stretch with fewer gaps."
+                f"Over {MAX_HOLES:,} samples are missing or gated within four days, counting "
+                f"at most {padding:,} for each gap. Give a stretch with fewer gaps."
             )
         filter_ = with_stop_band(gain(fft.rfftfreq(length, cadence)))
         precision = fft.irfft(filter_**2, length)[holes[:, None] - holes]

@@ -1,5 +1,7 @@
 """A smooth noise spectrum for each channel, from the data themselves."""
 
+from functools import partial
+
 import numpy as np
 from jaxtyping import Float
 from scipy import fft, signal
@@ -13,8 +15,10 @@ FRAME = 20_480.0  # s
 CLIP = 12.0
 CONTROLS = 4
 KNOT_SPACING = 0.15  # in log frequency
-#: Priors on the log spectrum's second difference between knots. The data's evidence picks one.
+#: Priors on the log spectrum's second difference between knots. The data's evidence picks one
+#: for the frequencies of the Galactic foreground, and one for those above.
 ROUGHNESS = (0.003, 0.01, 0.03, 0.1, 0.3)
+FOREGROUND_END = 6e-3  # Hz
 
 
 def estimate_spectrum(segment: Segment) -> Spectrum:
@@ -40,9 +44,12 @@ def estimate_spectrum(segment: Segment) -> Spectrum:
     knots = np.linspace(low, high, 3 + int((high - low) / KNOT_SPACING))
     basis = np.array([np.interp(np.log(frequency[used]), knots, hat) for hat in np.eye(len(knots))])
     log_ratio = np.zeros((3, len(knots)))
+    count, galactic = np.sum(~segment.missing) / frame, np.exp(knots[1:]) < FOREGROUND_END
     for channel, values in enumerate(ratio):
-        fits = (_whittle_fit(values, basis, np.sum(~segment.missing) / frame, r) for r in ROUGHNESS)
-        log_ratio[channel] = max(fits, key=lambda fit: fit[0])[1]
+        fit = partial(_whittle_fit, values, basis, count)
+        below = max(ROUGHNESS, key=lambda r: fit(np.full(len(galactic), r))[0])
+        fits = (fit(np.where(galactic, below, above)) for above in ROUGHNESS)
+        log_ratio[channel] = max(fits, key=lambda result: result[0])[1]
     return Spectrum(segment.instrument, np.exp(knots), log_ratio)
 
 
@@ -62,12 +69,16 @@ def _clipped_power(
 
 
 def _whittle_fit(
-    ratio: Float[Host, " bins"], basis: Float[Host, "knots bins"], count: float, roughness: float
+    ratio: Float[Host, " bins"],
+    basis: Float[Host, "knots bins"],
+    count: float,
+    roughness: Float[Host, " intervals"],
 ) -> tuple[float, Float[Host, " knots"]]:
     """The log evidence and the best log ratio, for bins that each average `count` periodograms."""
     identity = np.eye(len(basis))
-    curvature, slope = np.diff(identity, 2, axis=0), np.diff(identity, axis=0)
-    penalty = (curvature.T @ curvature + 0.1 * slope.T @ slope) / roughness**2 + 1e-4 * identity
+    curvature = np.diff(identity, 2, axis=0) / roughness[:-1, None]
+    slope = np.diff(identity, axis=0) / roughness[:, None]
+    penalty = curvature.T @ curvature + 0.1 * slope.T @ slope + 1e-4 * identity
     knots = np.full(len(basis), np.log(np.median(ratio)))
     for _ in range(100):
         scaled = count * ratio * np.exp(-knots @ basis)

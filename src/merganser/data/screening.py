@@ -33,7 +33,7 @@ def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
         raise InputError("Every sample of the data is zero.")
     if needs_noise and (twice := zero[1:] & zero[:-1]).any():
         raise InputError(
-            f"The data are exactly zero from t = {span.start + span.cadence * twice.argmax():.0f} s. "
+            f"The data are exactly zero from t = {span.times[twice.argmax()]:.0f} s. "
             "Mark missing samples with NaN, or leave their rows out."
         )
     usable = band[0], min(band[1], 0.35 / span.cadence)

@@ -27,6 +27,7 @@ class Segment:
     spectrum: Spectrum
     glitches: Sequence[Mitigation] = ()
     channels: int = 2
+    notches: Sequence[Band] = ()
 
     @property
     def span(self) -> Span:
@@ -93,9 +94,11 @@ class Segment:
         return segment
 
     def gain_at(self, frequency: Float[Host, " n"]) -> Float[Host, "channels n"]:
-        """The filter that gives noise unit variance. It is zero outside the band and at nulls."""
+        """The filter that whitens the noise. It is zero out of band, at nulls and in notches."""
         low, high = self.band
         used = (frequency >= low) & (frequency <= high) & ~self.instrument.near_null(frequency)
+        for low, high in self.notches:
+            used &= (frequency < low) | (frequency > high)
         gain = np.zeros((self.channels, len(frequency)))
         gain[:, used] = np.sqrt(
             2 * self.span.cadence / self.spectrum(frequency[used])[: self.channels]

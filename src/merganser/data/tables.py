@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,9 @@ from merganser.errors import InputError
 from merganser.lisa.instrument import TO_AET, Instrument
 from merganser.lisa.noise import Spectrum
 
-Arrays = np.ndarray | Mapping[str, Any] | pd.DataFrame
+Arrays: TypeAlias = np.ndarray | Mapping[str, Any] | pd.DataFrame
 MAX_TEXT_BYTES = 2**30
+_DECORATION = re.compile(r"""\(.*?\)|\[.*?\]|[#"']""")
 _NUMERIC_ROW = re.compile(
     r"""[\s"']*[-+]?[.,]?\d[-+\d.,eE]*["']?[\s,;|][-+\d\s.,;|eEnNaA"']*(#.*)?"""
 )
@@ -26,10 +27,8 @@ _NUMERIC_ROW = re.compile(
 
 def read_table(path: Path) -> Contents:
     """Columns t, X, Y, Z or t, A, E: by the header's names, or in that order if it has none."""
-    header, columns = _read_text(path)
-    names = [_channel_name(word) for word in header]
-    named = bool({"x", "y", "z", "a", "e"} & set(names))
-    return _contents(names if named else None, columns, str(path))
+    names, columns = _read_text(path)
+    return _contents(names or None, columns, str(path))
 
 
 def read_arrays(data: Arrays) -> Contents:
@@ -96,12 +95,12 @@ def _contents(
 
 def _channel_name(word: str) -> str:
     """x from X, X2 or tdi_x; t from t, t_s or Time."""
-    name = re.sub(r"^tdi[\d._ ]*|[\d.]+$|_s$", "", word.strip().lower())
+    name = re.sub(r"^tdi[\d._ ]*|[\d.]+$|_s$", "", _DECORATION.sub("", word).strip().lower())
     return "t" if name == "time" else name
 
 
 def _read_text(path: Path) -> tuple[list[str], Float[Host, "columns rows"]]:
-    """The words of the last line above the numbers, and the numbers. Empty cells are NaN."""
+    """The header's channel names, if it has any, and the numbers. Empty cells are NaN."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path} is over the 1 GiB limit for text. Cut it, or use HDF5.")
@@ -129,10 +128,17 @@ def _read_text(path: Path) -> tuple[list[str], Float[Host, "columns rows"]]:
         raise InputError(
             f"{path} must hold rows of numbers below line {first}: {str(error).strip()}"
         ) from error
-    titles = [re.sub(r"\(.*?\)|\[.*?\]|[#\"']", "", line) for line in top[:first]]
-    headers = [re.findall(r"[^\s,;|]+", line) for line in titles]
-    table = table.dropna(how="all").dropna(how="all", axis=1)
-    # A line of units or a note may lie between the names and the numbers.
-    fitting = [words for words in headers if {"x", "a"} & set(map(_channel_name, words))]
-    fitting = [words for words in fitting if {"y", "e"} & set(map(_channel_name, words))]
-    return (fitting or [[]])[-1], table.to_numpy().T
+    header, table = _header(top[:first]), table.dropna(how="all")
+    if len(header) != table.shape[1]:
+        table = table.dropna(how="all", axis=1)
+    return header, table.to_numpy().T
+
+
+def _header(lines: list[str]) -> list[str]:
+    """The channel names in the last line that has any. A leading blank cell is an index's."""
+    for line in reversed(lines):
+        words = re.findall(r"^(?=[,;|])|[^\s,;|]+", _DECORATION.sub("", line))
+        names = [_channel_name(word) for word in words]
+        if {"x", "y"} <= set(names) or {"a", "e"} <= set(names):
+            return names
+    return []

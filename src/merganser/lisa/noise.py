@@ -28,13 +28,6 @@ class Spectrum:
         auto, cross = _michelson_spectra(self.instrument, frequency)
         return np.abs([auto - cross, auto - cross, auto + 2 * cross]) * self.ratio(frequency)
 
-    def notched(self, low: float, high: float) -> "Spectrum":
-        """The same, but so much higher between two frequencies that they carry no weight."""
-        edges = np.array([0.95 * low, low, high, 1.05 * high])
-        knots = np.union1d(self.knots, edges)
-        notch = np.interp(knots, edges, [0, 8, 8, 0])
-        return Spectrum(self.instrument, knots, np.log(self.ratio(knots)) + notch)
-
     def ratio(self, frequency: Float[Host, " n"]) -> Float[Host, "3 n"]:
         x, knots = np.log(frequency), np.log(self.knots)
         return np.exp([np.interp(x, knots, values) for values in self.log_ratio])

@@ -30,15 +30,25 @@ class Projection(eqx.Module):
 
 
 def principal_components(
-    signals: Float[Host, "rows size"], weights: Float[Host, " rows"], tolerance: float, step: int
+    signals: Float[Host, "rows size"],
+    weights: Float[Host, " rows"],
+    tolerance: float,
+    step: int,
+    noise: Float[Host, "draws size"] | None = None,
 ) -> tuple[Projection, Float[Host, " size"]]:
     """An orthonormal basis for whitened signals, and the variance along every principal axis.
 
     The rank is the least multiple of `step` that leaves a root-mean-square residual below
     `tolerance`, in noise units. Few distinct ranks mean few distinct programs to compile.
+    With `noise`, at least half a step more goes to its own main axes, which show a flow when that
+    noise is present.
     """
     mean, variance, axes = _principal_axes(signals, weights)
     needed = np.count_nonzero(np.cumsum(variance[::-1]) > tolerance**2)
+    if noise is not None and needed < len(axes):
+        rest = axes[:, needed:]
+        rest = rest @ _principal_axes(noise @ rest, np.ones(len(noise)))[2]
+        axes, needed = np.hstack([axes[:, :needed], rest]), needed + step // 2
     rank = step * max(1, math.ceil(needed / step))
     return Projection(mean, np.ascontiguousarray(axes[:, :rank])), variance
 

@@ -50,6 +50,12 @@ class NoiseDraws(NamedTuple):
     test: Float[Host, "_test size"]
     add_white: bool
 
+    @classmethod
+    def split(cls, draws: Float[Host, "rows size"], share: float, add_white: bool) -> "NoiseDraws":
+        """Hold out the last `share` of the draws for the test, and as many for validation."""
+        held = round(share * len(draws))
+        return cls(draws[: -2 * held], draws[-2 * held : -held], draws[-held:], add_white)
+
 
 class History(NamedTuple):
     """The PCA's spectrum and the networks' losses."""
@@ -102,7 +108,11 @@ def fit_surrogate(
     """Learn the likelihood of signals in noise, drawn afresh for each batch."""
     standardise = Projection.whitening(simulations.parameters, weights)
     compress, variance = principal_components(
-        simulations.signals, weights, architecture.pca_tolerance, RANK_STEP
+        simulations.signals,
+        weights,
+        architecture.pca_tolerance,
+        RANK_STEP,
+        noise.training if noise else None,
     )
     context = np.asarray(standardise(simulations.parameters))
     extras_mean = np.average(simulations.extras, axis=0, weights=weights)

@@ -115,8 +115,8 @@ class _Job:
     def one_merger(self, merger: Merger | None, scratch: Path, out: Path) -> Result:
         scene, posterior = self.survey.scene, None
         if merger is None:
-            summary = summarise(Findings([]), self.survey.best_snr) | list_events(scene)
-            return Result(out, self._finish(summary, scratch))
+            nothing = summarise(Findings([]), self.survey.best_snr) | list_events(scene)
+            return Result(out, self._finish(nothing, scratch))
 
         fit, segment = merger.fit, scene.around(merger)
         trigger = Trigger.at(fit.source.binary, fit.arrival, fit.snr)
@@ -125,7 +125,7 @@ class _Job:
 
         self.stopwatch("write", 0.0)
         start, end = segment.span.start, segment.span.end
-        summary = summarise(findings, fit.snr) | list_events(scene, (start, end))
+        summary: dict[str, Any] = summarise(findings, fit.snr) | list_events(scene, (start, end))
         summary |= {
             "mergers": list_events(scene, (start, end + REACH))["mergers"],
             "window": [start, end],

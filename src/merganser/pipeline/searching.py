@@ -46,7 +46,7 @@ def search(
 
 
 def survey_scene(scene: Scene, settings: Settings, progress: Progress) -> Survey:
-    """Find the scene's mergers and glitches, near the time asked for if any, and let them settle."""
+    """Find the mergers and glitches, near the time asked for if any, and let them settle."""
     span = scene.residual.span
     start, end = span.start, span.end
     if not isinstance(time := settings.merger, str):

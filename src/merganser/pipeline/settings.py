@@ -51,7 +51,7 @@ class DataSettings(Section):
     tdi_generation: Literal["from_file", 1.5, 2] = "from_file"  # type: ignore[valid-type]
     """1.5 or 2. Text tables and arrays need it."""
     orbits: str = "from_file"
-    """Either "keplerian", "equal_armlength" or a lisaorbits file. Text tables and arrays need it."""
+    """Either "keplerian", "equal_armlength" or a lisaorbits file. Tables and arrays need it."""
 
     @model_validator(mode="after")
     def _band_is_wide_enough(self) -> Self:
@@ -67,7 +67,7 @@ class NoiseSettings(Section):
     table: str = ""
     """A text file: frequency (Hz), then the one-sided spectral density of A and E, or of each."""
     learn: Literal["nothing", "glitches", "off_source"] = "nothing"
-    """Noise for the flow to learn: "glitches" as set below, or the file's "off_source" stretches."""
+    """What the flow learns: "glitches" as set below, or the file's "off_source" stretches."""
     glitch_probability: Annotated[Number, _between(0.01, 1, "a probability")] = 0.5
     """The chance of one weak test-mass kick near the merger."""
     glitch_snr: Annotated[Pair, _between(1, 100, "SNR")] = (4.0, 40.0)

@@ -1,0 +1,140 @@
+"""Mojito files, orbit files, text tables and arrays all give the same recording."""
+
+import shutil
+
+import h5py
+import lisaorbits
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.transform import Rotation
+
+from merganser.data.formats import read_recording
+from merganser.errors import InputError
+from merganser.lisa.instrument import TO_AET
+from merganser.lisa.noise import Spectrum
+from merganser.pipeline.configuration import load_settings
+from merganser.pipeline.loading import load_scene
+from tests import support
+from tests.support import SPRITZ
+
+MOJITO_FILE = support.ROOT / "tests/data/mojito.h5"
+EXPECTED = read_recording(support.SPRITZ_FILE).between(11520200, 11530200)
+TABLE = pd.DataFrame(
+    {"t": EXPECTED.span.times, **dict(zip("XYZ", TO_AET.T @ EXPECTED.channels, strict=True))}
+)
+SAID = {"tdi_generation": 2, "orbits": "keplerian"}
+
+
+def load(data, /, **tables):
+    return load_scene(data, load_settings({"data": SAID} | tables))
+
+
+def assert_expected(recording):
+    assert recording.span == EXPECTED.span
+    np.testing.assert_allclose(recording.channels[:2], EXPECTED.channels[:2], atol=1e-30)
+    assert recording.instrument.generation == "2"
+    times = EXPECTED.span.times[::500]
+    for found, wanted in zip(
+        recording.instrument.orbits.at(times), SPRITZ.orbits.at(times), strict=True
+    ):
+        np.testing.assert_allclose(found, wanted, atol=1e-4 if found.ndim == 3 else 1e-6)
+
+
+@pytest.mark.parametrize("icrs", [False, True])
+def test_mojito_on_either_axes(icrs, tmp_path):
+    path = shutil.copy(MOJITO_FILE, tmp_path)
+    with h5py.File(path, "r+") as file:
+        for positions in (file[f"orbits/sc_position_{number}"] for number in "123" * icrs):
+            positions[...] = Rotation.from_euler("x", 23.439279, degrees=True).apply(positions[()])
+    assert_expected(read_recording(path))
+
+
+def test_mojitos_flags_are_gaps(tmp_path):
+    path = shutil.copy(MOJITO_FILE, tmp_path)
+    with h5py.File(path, "r+") as file:
+        file["tdis/tdi_flags"][100:120] = 1
+    assert read_recording(path).gaps == [(11520700, 11520800)]
+
+
+def test_an_orbit_file_counts_from_the_configurations_folder(tmp_path):
+    lisaorbits.KeplerianOrbits().write(str(tmp_path / "orbits.h5"), dt=86400.0, size=150)
+    lisaorbits.KeplerianOrbits().write(str(tmp_path / "short.h5"), dt=86400.0, size=50)
+    for name in ("orbits", "short"):
+        (tmp_path / f"{name}.toml").write_text(f'[data]\ntdi_generation = 2\norbits = "{name}.h5"')
+    assert_expected(load_scene(TABLE, load_settings(tmp_path / "orbits.toml")).residual)
+    with pytest.raises(InputError, match="same clock"):
+        load_scene(TABLE, load_settings(tmp_path / "short.toml"))
+
+
+AE = pd.DataFrame({"time [s]": TABLE["t"], "A": EXPECTED.channels[0], "E": EXPECTED.channels[1]})
+TEXTS = {
+    "plain": TABLE.to_csv(index=False),
+    "no header": TABLE.to_csv(index=False, header=False, sep=" "),
+    "commented header": "# " + TABLE.to_csv(index=False, sep="\t"),
+    "reordered, lower case": TABLE[[*"ZtYX"]].to_csv(index=False).lower(),
+    "spreadsheet": "\ufeffMy 2nd run;;;\n\n"
+    + TABLE.to_csv(index=False, sep=";", decimal=",")
+    + ";;;\n",
+    "windows": TABLE.to_csv(index=False, quoting=1, lineterminator="\r\n"),
+    "with an index": TABLE.to_csv(),
+    "A and E": AE.to_csv(index=False),
+    "A, E and T": AE.assign(T=EXPECTED.channels[2]).to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_text_as_people_save_it(name, tmp_path):
+    (tmp_path / "data.txt").write_text(TEXTS[name], encoding="utf-8", newline="")
+    assert_expected(load(tmp_path / "data.txt").residual)
+
+
+@pytest.mark.parametrize("data", [TABLE.to_numpy(), dict(AE), TABLE.to_records(index=False)])
+def test_arrays(data):
+    assert_expected(load(data).residual)
+
+
+def test_missing_rows_and_empty_cells_are_gaps(tmp_path):
+    table = TABLE.drop(range(10, 30))
+    table.loc[50, "Y"] = np.nan
+    table.to_csv(tmp_path / "data.csv", index=False)
+    assert load(tmp_path / "data.csv").residual.gaps == [(11520250, 11520350), (11520450, 11520455)]
+
+
+@pytest.mark.parametrize(
+    ("data", "tables", "message"),
+    [
+        (TABLE, {"data": {}}, r"\[data\] tdi_generation .* and \[data\] orbits"),
+        (TABLE, {"data": {"tdi_generation": 2}}, r"Set \[data\] orbits"),
+        (AE, {"data": SAID | {"channels": "AET"}}, "no T channel"),
+        (AE.assign(T=EXPECTED.channels[2]).to_numpy(), {}, "name them in a header"),
+        (TABLE[["t", "X"]], {}, "Give t, X, Y, Z or t, A, E"),
+        (TABLE.assign(t=TABLE["t"] / 86400), {}, "seconds"),
+        (
+            TABLE.mask(TABLE["t"].between(11521000, 11521100), 0).assign(t=TABLE["t"]),
+            {},
+            "exactly zero",
+        ),
+        ({"t": [0, 1], "A": [0]}, {}, "one length"),
+    ],
+)
+def test_what_a_table_lacks_is_named(data, tables, message):
+    with pytest.raises(InputError, match=message):
+        load(data, **tables)
+
+
+def test_a_users_spectrum(tmp_path):
+    frequency = np.geomspace(5e-5, 0.029, 400)
+    density = Spectrum(SPRITZ)(frequency)[0]
+    noise = {"model": "table", "table": str(tmp_path / "psd.txt")}
+
+    np.savetxt(noise["table"], np.c_[frequency, 2 * density, 3 * density], header="f A E")
+    ratio = load(TABLE, noise=noise).setup.spectrum.ratio(np.array([2e-4, 3e-3, 0.02]))
+    np.testing.assert_allclose(ratio[:2], [[2] * 3, [3] * 3], rtol=0.01)
+    for table, message in [
+        (np.c_[frequency, density**0.5], "not amplitude"),
+        (np.c_[frequency, density][200:], "cover"),
+    ]:
+        np.savetxt(noise["table"], table)
+        with pytest.raises(InputError, match=message):
+            load(TABLE, noise=noise)
