@@ -18,7 +18,7 @@ validate: .venv/installed-for-tests
 	$(BIN)/pytest validation -s -o addopts= $(if $(REFERENCE),--reference=$(REFERENCE))
 
 bench: .venv/installed
-	$(BIN)/python benchmarks/main_job.py $(FILES)
+	$(BIN)/python -m benchmarks.main_job $(FILES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,37 +1,27 @@
 """Time `merganser infer` from process start to exit: first with an empty cache, then warm.
 
-python benchmarks/main_job.py [FILE ...]
+python -m benchmarks.main_job [FILE ...]
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-PROGRAM = Path(sys.executable).with_name("merganser")
+from benchmarks.measure import run_command
+
 EXAMPLE = Path(__file__).parents[1] / "examples/spritz-style.h5"
 
 
 def measure(data: Path, scratch: Path) -> str:
     cache, out = scratch / "cache", scratch / "run"
     compiled = len(list(cache.glob("merganser/*")))
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [PROGRAM, "infer", data, "--out", out, "--force"],
-        env=os.environ | {"XDG_CACHE_HOME": str(cache)},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    usage = os.wait4(process.pid, 0)[2]
-    seconds = time.perf_counter() - start
+    seconds, memory = run_command("infer", data, "--out", out, "--force", XDG_CACHE_HOME=str(cache))
     summary = json.loads((out / "summary.json").read_text())
     (out / "summary.json").unlink()
     stages = ", ".join(f"{name} {value:.1f}" for name, value in summary["stage_seconds"].items())
     return (
-        f"{data.name}: {summary['verdict']}, {seconds:.1f} s, {usage.ru_maxrss / 2**20:.2f} GiB, "
+        f"{data.name}: {summary['verdict']}, {seconds:.1f} s, {memory:.2f} GiB, "
         f"{summary['simulator_calls']:,} simulator calls, "
         f"{len(list(cache.glob('merganser/*'))) - compiled} programs compiled\n    {stages}"
     )

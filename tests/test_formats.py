@@ -77,6 +77,7 @@ TEXTS = {
     + TABLE.to_csv(index=False, sep=";", decimal=",")
     + ";;;\n",
     "windows": TABLE.to_csv(index=False, quoting=1, lineterminator="\r\n"),
+    "with notes": TABLE.assign(note="fine").to_csv(index=False),
     "with an index": TABLE.to_csv(),
     "A and E": AE.to_csv(index=False),
     "A, E and T": AE.assign(T=EXPECTED.channels[2]).to_csv(index=False),
@@ -92,6 +93,12 @@ def test_text_as_people_save_it(name, tmp_path):
 @pytest.mark.parametrize("data", [TABLE.to_numpy(), dict(AE), TABLE.to_records(index=False)])
 def test_arrays(data):
     assert_expected(load(data).residual)
+
+
+def test_a_word_among_the_numbers_is_named(tmp_path):
+    (tmp_path / "data.csv").write_text(TEXTS["plain"].replace("11520200.0", "about 11520200"))
+    with pytest.raises(InputError, match="'about 11520200' where a number must be"):
+        load(tmp_path / "data.csv")
 
 
 def test_missing_rows_and_empty_cells_are_gaps(tmp_path):

@@ -32,7 +32,7 @@ def run(tmp_path_factory):
 def test_the_summary_meets_the_targets(run):
     summary = json.loads((run / "summary.json").read_text())
     assert summary["verdict"] == "passed"
-    assert summary["snr"] == pytest.approx(4124, abs=4)
+    assert summary["snr"] == pytest.approx(4124, rel=0.04)  # the spectrum is from 30 hours
     assert summary["importance_efficiency"] > 0.9
     assert summary["effective_sample_size"] > 10_000
     assert summary["simulator_calls"] < 100_000

@@ -1,11 +1,6 @@
 """Gaps, glitches, a foreground and neighbours, with default settings."""
 
 import json
-import os
-import subprocess
-import sys
-import time
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,6 +9,7 @@ import xarray as xr
 from scipy import fft
 
 import merganser
+from benchmarks.measure import run_command
 from merganser.data.catalogue import to_source
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.noise import Spectrum
@@ -31,18 +27,6 @@ def assert_right(summary, tree, truth):
     assert summary["verdict"] == "passed"
     assert summary["importance_efficiency"] >= 0.9
     assert not support.outside(quantiles)
-
-
-def command(*arguments):
-    """Seconds from start to exit, and the peak memory in GiB."""
-    start = time.perf_counter()
-    program = Path(sys.executable).with_name("merganser")
-    process = subprocess.Popen(
-        [program, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
 
 
 @pytest.mark.parametrize("name", ["spritz-gaps-glitches", "spritz-glitch-on-merger"])
@@ -90,14 +74,32 @@ def test_three_overlapping_mergers(reference, tmp_path):
         assert_right(each.summary, xr.load_datatree(each.folder / "posterior.nc"), truth)
 
 
-def test_the_t_channel(reference, tmp_path):
+@pytest.mark.parametrize("model", ["analytic", "estimated"])
+def test_the_t_channel(model, reference, tmp_path):
     path = reference / "ldc/spritz-clean.h5"
     data = support.blind_copy(path, tmp_path / "blind.h5")
-    config = {"data": {"channels": "AET"}, "noise": {"model": "analytic"}}
+    config = {"data": {"channels": "AET"}, "noise": {"model": model}}
     summary = merganser.infer(data, tmp_path, config=config).summary
     assert_right(
         summary, xr.load_datatree(tmp_path / "posterior.nc"), support.true_sources(path)[0]
     )
+
+
+@pytest.mark.parametrize("learn", ["glitches", "off_source"])
+def test_learned_noise_through_the_main_job(learn, tmp_path):
+    truth = support.true_sources(support.SPRITZ_FILE)[0]
+    kick = {"point": "tm_23", "time": 11_526_500, "rise": 40, "fall": 40, "level": 1e-12}
+    recipe = {
+        "start": 126 * DAY,
+        "duration": 12 * DAY,
+        "sources": [truth._asdict()],
+        "glitches": [kick] * (learn == "glitches"),
+    }
+    data = merganser.simulate(tmp_path / "data.h5", config={"simulation": recipe}, seed=2027)
+    summary = merganser.infer(data, tmp_path, config={"noise": {"learn": learn}}).summary
+    print(summary["wall_seconds"], {k: v for k, v in summary["checks"].items() if "learned" in k})
+    assert not summary["glitches"]
+    assert_right(summary, xr.load_datatree(tmp_path / "posterior.nc"), truth)
 
 
 def galactic_binaries(count, size, rng):
@@ -130,9 +132,9 @@ def test_a_replica_of_the_real_spritz_month(reference, tmp_path):
         for name, series in zip("XYZ", lines, strict=True):
             table[name][:, 0] += series
         file["obs/tdi"][...] = table
-    month = command("infer", support.blind_copy(path, tmp_path / "blind.h5"), "--out", tmp_path)
+    month = run_command("infer", support.blind_copy(path, tmp_path / "blind.h5"), "--out", tmp_path)
     days = {
-        name: command("infer", reference / f"ldc/{name}.h5", "--out", tmp_path / name)
+        name: run_command("infer", reference / f"ldc/{name}.h5", "--out", tmp_path / name)
         for name in ("spritz-clean", "spritz-gaps-glitches")
     }
     print("seconds and GiB: month", month, days)
@@ -152,7 +154,7 @@ def test_a_year_with_the_15_sangria_sources(reference, tmp_path):
         "sources": [truth._asdict() for truth in truths],
     }
     year = merganser.simulate(tmp_path / "year.h5", config={"simulation": recipe}, seed=2027)
-    cost = command(
+    cost = run_command(
         "search", support.blind_copy(year, tmp_path / "blind.h5"), "--out", tmp_path / "e.json"
     )
     events = json.loads((tmp_path / "e.json").read_text())

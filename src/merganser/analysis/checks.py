@@ -22,6 +22,8 @@ class Check:
     limit: float
     passed: bool
     advice: str
+    #: Past its limit but harmless. Another round is tried while there are any left.
+    excused: bool = False
 
 
 def at_most(name: str, value: float, limit: float, advice: str) -> Check:
@@ -57,7 +59,7 @@ def sampling_checks(posterior: Posterior, effective_samples: int) -> list[Check]
     bounded = special.softmax(log_weight).max() * len(log_weight) < 3
     return [
         at_least("importance_efficiency", efficiency(log_weight), 0.9, inaccurate),
-        Check("pareto_k", shape, 0.7, bool(shape <= 0.7 or bounded), inaccurate),
+        Check("pareto_k", shape, 0.7, bool(shape <= 0.7 or bounded), inaccurate, shape > 0.7),
         at_most(
             "outside_training_region",
             float(np.mean(posterior.reach > 1)),

@@ -26,6 +26,7 @@ from merganser.analysis.zoom import FIRST_WIDTH, Effort, exact_proposals, neural
 from merganser.data.segment import Segment
 from merganser.neural.surrogate import History
 from merganser.progress import Progress
+from merganser.sampling.chains import NoSupportError
 from merganser.sampling.mixture import Mixture
 
 Likelihood = Literal["neural", "exact"]
@@ -79,14 +80,17 @@ def analyse_merger(
         proposals = neural_proposals(peaks, simulate, effort, noise, rng, progress)
     else:
         proposals = exact_proposals(peaks, effort, rng, progress)
-    for proposal in islice(proposals, MAX_ATTEMPTS):
-        chains = proposal.chains
-        posterior = draw_posterior(chains, peaks, simulate, effort.effective_samples, rng, progress)
-        if plan.likelihood == "exact":
-            simulate.calls += posterior.evaluations
-        checks = sampling_checks(posterior, effort.effective_samples)
-        if all(check.passed for check in checks):
-            break
+    try:
+        for proposal in islice(proposals, MAX_ATTEMPTS):
+            chains, size = proposal.chains, effort.effective_samples
+            posterior = draw_posterior(chains, peaks, simulate, size, rng, progress)
+            simulate.calls += posterior.evaluations * (plan.likelihood == "exact")
+            checks = sampling_checks(posterior, size)
+            if all(check.passed and not check.excused for check in checks):
+                break
+    except NoSupportError:
+        advice = "No network could be trained around this fit. Try --likelihood exact."
+        return Findings([at_least("chains_started", 0, 1, advice), *fit_checks], simulate.calls)
 
     progress("check", 0.0)
     checks += [dense_check(posterior, segment, rng), *fit_checks]

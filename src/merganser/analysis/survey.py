@@ -32,7 +32,7 @@ from merganser.progress import Progress
 TRIGGER_SNR = 8.0
 #: A burst is a glitch below this p-value for one tile. A year has 3 × 10⁷ tiles.
 GLITCH_P_VALUE = 3e-9
-LEAST_DATA = 3600.0  # s
+LEAST_DATA = 1800.0  # s
 
 
 class _Scan(NamedTuple):
@@ -95,8 +95,7 @@ class Survey:
 
     def _scan(self, times: Interval) -> _Scan:
         scene, scan = self.scene, _Scan(times)
-        part = scene.residual.between(*scan.stretch)
-        if np.sum(~part.missing) * part.span.cadence < LEAST_DATA:
+        if not _has_data(scene.segment(scan.stretch, Spectrum(scene.residual.instrument))):
             return scan
         segment = self._segment(scan.stretch, scene.spectrum(scan.stretch))
         trigger = self.filter.loudest(segment, times, _hiding(self.no_merger))
@@ -125,7 +124,7 @@ class Survey:
         assert trigger
         time = float(trigger.arrival_time[0])
         window = self._segment(self.scene.setup.window(time), scan.spectrum)
-        if np.sum(~window.missing) * window.span.cadence >= LEAST_DATA / 4:
+        if _has_data(window):
             fit = first_fit(window, trigger, self.prior)
             burst = _burst_under(fit, window, stretch)
             if not remedies or burst[:2] != remedies.burst[:2]:
@@ -163,6 +162,10 @@ class Survey:
         self.no_glitch.append(hidden)
         self.no_merger.append((burst.time - 3600, burst.time + 3600))
         return hidden
+
+
+def _has_data(segment: Segment) -> bool:
+    return bool(np.sum(~segment.missing) * segment.span.cadence >= LEAST_DATA)
 
 
 def _burst_under(fit: Fit, window: Segment, stretch: Segment) -> Burst:

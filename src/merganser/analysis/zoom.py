@@ -113,7 +113,7 @@ def _explore(
 def _relevance(simulated: Simulated, breadth: float) -> Float[Host, " rows"]:
     """Regression weights that fall away once a signal fits worse than tempered draws do."""
     deficit = np.max(simulated.log_likelihood) - np.asarray(simulated.log_likelihood)
-    return 1 / (1 + (deficit / (10 * TEMPERATURE * breadth**2)) ** 2) ** 2
+    return (1 / np.hypot(1, deficit / (10 * TEMPERATURE * breadth**2))) ** 4
 
 
 def _pick(points: Float[Array, "rows 11"], count: int, rng: np.random.Generator) -> Host:

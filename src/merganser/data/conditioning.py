@@ -92,4 +92,5 @@ class Conditioning:
 
 
 def with_stop_band(gain: Float[Host, " bins"]) -> Float[Host, " bins"]:
-    return np.maximum(gain, STOP_GAIN * gain[gain > 0].min())
+    """T spans so many decades that the floor must also keep the gaps' matrix within float64."""
+    return np.maximum(gain, max(STOP_GAIN * gain[gain > 0].min(), 3e-6 * gain.max()))

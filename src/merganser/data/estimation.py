@@ -12,7 +12,7 @@ from merganser.lisa.noise import Spectrum, coloured_noise
 
 FRAME = 20_480.0  # s
 #: A frame's power counts as a signal or a glitch above this multiple of its frequency's median.
-CLIP = 12.0
+CLIP = 6.0
 CONTROLS = 4
 KNOT_SPACING = 0.15  # in log frequency
 #: Priors on the log spectrum's second difference between knots. The data's evidence picks one
@@ -38,15 +38,16 @@ def estimate_spectrum(segment: Segment) -> Spectrum:
     )
 
     frequency = fft.rfftfreq(frame, span.cadence)
-    used = segment.gain_at(frequency)[0] > 0
-    ratio = (data / expected)[:, used] * segment.spectrum.ratio(frequency[used])[: segment.channels]
+    used = segment.gain_at(frequency[1:]) > 0
+    ratio = (data / expected)[:, 1:] * segment.spectrum.ratio(frequency[1:])[: segment.channels]
     low, high = np.log(segment.band)
     knots = np.linspace(low, high, 3 + int((high - low) / KNOT_SPACING))
-    basis = np.array([np.interp(np.log(frequency[used]), knots, hat) for hat in np.eye(len(knots))])
+    basis = np.array([np.interp(np.log(frequency[1:]), knots, hat) for hat in np.eye(len(knots))])
     log_ratio = np.zeros((3, len(knots)))
-    count, galactic = np.sum(~segment.missing) / frame, np.exp(knots[1:]) < FOREGROUND_END
-    for channel, values in enumerate(ratio):
-        fit = partial(_whittle_fit, values, basis, count)
+    # Clipping and the controls' own scatter double the variance of each bin.
+    count, galactic = np.sum(~segment.missing) / frame / 2, np.exp(knots[1:]) < FOREGROUND_END
+    for channel, (values, bins) in enumerate(zip(ratio, used, strict=True)):
+        fit = partial(_whittle_fit, values[bins], basis[:, bins], count)
         below = max(ROUGHNESS, key=lambda r: fit(np.full(len(galactic), r))[0])
         fits = (fit(np.where(galactic, below, above)) for above in ROUGHNESS)
         log_ratio[channel] = max(fits, key=lambda result: result[0])[1]

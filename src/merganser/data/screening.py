@@ -80,9 +80,10 @@ def _check_noise_level(recording: Recording, needs_noise: bool) -> None:
             "channels. If the columns are t, A, E, T, name them in a header."
         )
     # Against the wrong generation the misfit has a shape, which a mere change of level has not.
+    # Low frequencies alone could not tell it from a foreground.
     other = replace(instrument, generation="1.5" if instrument.second_generation else "2")
     scatter = [np.abs(x - np.median(x)).mean() for x in (misfit(instrument), misfit(other))]
-    if scatter[1] < min(0.15, scatter[0] / 1.5):
+    if frequency[-1] > 0.02 and scatter[1] < min(0.15, scatter[0] / 1.5):
         raise InputError(
             f"The data are said to be TDI {instrument.generation}, but their noise is that of TDI "
             f"{other.generation}. Set [data] tdi_generation = {other.generation}."

@@ -17,6 +17,9 @@ from merganser.lisa.noise import Spectrum
 from merganser.lisa.signal import Span, tdi_signal
 from merganser.lisa.source import Source
 
+#: Lower down, T hears almost nothing, and its noise falls through more decades than float64 holds.
+T_LOWEST = 1e-3  # Hz
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -103,6 +106,7 @@ class Segment:
         gain[:, used] = np.sqrt(
             2 * self.span.cadence / self.spectrum(frequency[used])[: self.channels]
         )
+        gain[2:, frequency < min(T_LOWEST, self.band[1] / 2)] = 0
         return gain
 
     def whiten(self, series: Float[Host, "channels size"]) -> Float[Host, "channels length"]:

@@ -20,9 +20,7 @@ from merganser.lisa.noise import Spectrum
 Arrays: TypeAlias = np.ndarray | Mapping[str, Any] | pd.DataFrame
 MAX_TEXT_BYTES = 2**30
 _DECORATION = re.compile(r"""\(.*?\)|\[.*?\]|[#"']""")
-_NUMERIC_ROW = re.compile(
-    r"""[\s"']*[-+]?[.,]?\d[-+\d.,eE]*["']?[\s,;|][-+\d\s.,;|eEnNaA"']*(#.*)?"""
-)
+_NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:[eE][-+]?\d+)?(?![\w.])")
 
 
 def read_table(path: Path) -> Contents:
@@ -107,13 +105,14 @@ def _read_text(path: Path) -> tuple[list[str], Float[Host, "columns rows"]]:
         text = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise InputError(f"{path} cannot be read as HDF5, or as text in UTF-8: {error}") from error
-    top = text[:100_000].split("\n")
-    first = next((i for i, line in enumerate(top) if _NUMERIC_ROW.fullmatch(line)), None)
-    if first is None:
-        raise InputError(f"{path} is neither HDF5 nor a table of numbers.")
+    top = text[:100_000].split("\n")[:200]
+    above, header = _header(top)
+    rows = (i for i in range(above, len(top)) if len(_NUMBER.findall(top[i].split("#")[0])) > 1)
+    if (first := next(rows, None)) is None:
+        raise InputError(f"{path} is neither HDF5 nor a table with rows of numbers.")
     row = top[first].strip()
-    separator = next((s for s in ";|\t" if s in row), "," if "," in row else r"\s+")
-    decimal = "," if separator != "," and "," in "".join(top[first : first + 20]) else "."
+    separator = next((s for s in ";|\t," if s in row), r"\s+")
+    decimal = "," if separator != "," and re.search(r"\d,\d", "".join(top[first:])) else "."
     try:
         table = pd.read_csv(
             io.StringIO(text.split("\n", first)[-1]),
@@ -122,23 +121,28 @@ def _read_text(path: Path) -> tuple[list[str], Float[Host, "columns rows"]]:
             header=None,
             comment="#",
             skipinitialspace=True,
-            dtype=float,
-        )
+            low_memory=False,
+        ).dropna(how="all")
     except ValueError as error:
-        raise InputError(
-            f"{path} must hold rows of numbers below line {first}: {str(error).strip()}"
-        ) from error
-    header, table = _header(top[:first]), table.dropna(how="all")
+        raise InputError(f"{path} is not a table from line {first + 1} on: {error}") from error
     if len(header) != table.shape[1]:
         table = table.dropna(how="all", axis=1)
-    return header, table.to_numpy().T
+    numbers = table.apply(pd.to_numeric, errors="coerce")
+    for name, column in zip(header or "t" * table.shape[1], table, strict=False):
+        words = table[column][numbers[column].isna()].dropna()
+        if name in set("txyzae") and len(words):
+            raise InputError(
+                f"{path} has {words.iloc[0]!r} where a number must be. Use one decimal mark "
+                "throughout, no thousands separators, and NaN or nothing for a missing value."
+            )
+    return header, numbers.to_numpy(float).T
 
 
-def _header(lines: list[str]) -> list[str]:
-    """The channel names in the last line that has any. A leading blank cell is an index's."""
-    for line in reversed(lines):
+def _header(lines: list[str]) -> tuple[int, list[str]]:
+    """The number of the last line that names channels, and its names. An index has a blank one."""
+    for number, line in reversed(list(enumerate(lines, 1))):
         words = re.findall(r"^(?=[,;|])|[^\s,;|]+", _DECORATION.sub("", line))
         names = [_channel_name(word) for word in words]
         if {"x", "y"} <= set(names) or {"a", "e"} <= set(names):
-            return names
-    return []
+            return number, names
+    return 0, []

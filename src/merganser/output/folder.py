@@ -25,11 +25,15 @@ def staged(folder: Path, names: Sequence[str], force: bool) -> Iterator[Path]:
     with scratch:
         yield Path(scratch.name)
         _refuse_to_overwrite(folder, names, force)
-        for name in reversed(names):
-            (folder / name).unlink(missing_ok=True)
+        remove(folder, names)
         for name in names:
             if (new := Path(scratch.name, name)).exists():
                 new.replace(folder / name)
+
+
+def remove(folder: Path, names: Sequence[str]) -> None:
+    for name in reversed(names):
+        (folder / name).unlink(missing_ok=True)
 
 
 def _refuse_to_overwrite(folder: Path, names: Sequence[str], force: bool) -> None:

@@ -16,7 +16,7 @@ from merganser.data.formats import Data
 from merganser.errors import InputError
 from merganser.output.draws import as_tree
 from merganser.output.events import list_events, write_json, write_spectrum
-from merganser.output.folder import staged
+from merganser.output.folder import remove, staged
 from merganser.output.model_file import save_model
 from merganser.output.plots import corner_plot
 from merganser.output.summary import FORMAT_VERSION, summarise
@@ -78,8 +78,14 @@ def infer(
     with staged(out, FILES, force) as scratch, computing():
         job = _Job(settings, survey_scene(scene, settings, stopwatch), stopwatch)
         if settings.merger == "all" and scene.mergers:
-            return job.every_merger(scratch, out, force)
-        return job.one_merger(_choose(scene, settings.merger), scratch, out)
+            result = job.every_merger(scratch, out, force)
+        else:
+            result = job.one_merger(_choose(scene, settings.merger), scratch, out)
+    if force:
+        # Those of an earlier run on all mergers would pass for this one's.
+        for folder in set(out.glob("merger-[0-9]*/")) - {each.folder for each in result.mergers}:
+            remove(folder, FILES)
+    return result
 
 
 def _choose(scene: Scene, which: str | float) -> Merger | None:

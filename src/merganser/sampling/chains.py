@@ -21,6 +21,10 @@ STAGE_DRAWS = 4096
 TRAJECTORY_LENGTH = 1.5  # in standard deviations of a component
 
 
+class NoSupportError(RuntimeError):
+    """Chains have nowhere to start."""
+
+
 class Run(NamedTuple):
     """Draws, with the share of transitions that diverged and the count of NaN densities."""
 
@@ -63,7 +67,7 @@ class Chains:
         log_weight = evaluate(target, points).tempered(temperature) - modes.log_prob(points)
         usable = np.isfinite(log_weight)
         if not usable.any():
-            raise ValueError("The target's density is zero all around its modes.")
+            raise NoSupportError("The target's density is zero all around its modes.")
         points, log_weight = points[usable], np.asarray(log_weight[usable])
         # Flatter weights keep every mode alive, however badly the mixture describes it.
         while efficiency(log_weight) < 0.1:
