@@ -100,6 +100,12 @@ def test_a_loud_light_inspiral_is_not_taken_for_other_events(rng):
     assert (len(scene.mergers), scene.glitches) == (1, [])
 
 
+def test_a_merger_after_the_end_is_one_event_and_no_source(rng):
+    late = SOURCE._replace(luminosity_distance=5e3, coalescence_time=DAY.end + 3000)
+    scene = survey(record([late], rng))
+    assert (len(scene.mergers), scene.completed, scene.glitches) == (1, [], [])
+
+
 def test_two_mergers_a_glitch_and_a_gap_through_the_commands(tmp_path):
     second = SOURCE._replace(
         chirp_mass=1.5e6, luminosity_distance=1e4, coalescence_time=DAY.start + 9e4

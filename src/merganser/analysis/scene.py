@@ -36,9 +36,6 @@ class Setup:
     spectrum: Spectrum | None = None
     channels: int = 2
 
-    def window(self, arrival: float) -> Interval:
-        return arrival - self.before_merger, arrival + self.after_merger
-
 
 class Merger(NamedTuple):
     """A best fit, the spectrum it was made under, its signal, and how its SNR² builds up."""
@@ -63,6 +60,16 @@ class Scene:
         self.mergers: list[Merger] = []
         self.glitches: list[Mitigation] = []
 
+    def window(self, arrival: float) -> Interval:
+        """The times to analyse. A merger after the recording's end gets its last stretch."""
+        anchor = min(arrival, self.residual.span.end)
+        return anchor - self.setup.before_merger, anchor + self.setup.after_merger
+
+    @property
+    def completed(self) -> list[Merger]:
+        """The mergers that happen within the recording."""
+        return [m for m in self.mergers if m.fit.arrival < self.residual.span.end]
+
     def segment(self, interval: Interval, spectrum: Spectrum, channels: int = 2) -> Segment:
         """The residual as it is now."""
         part = self.residual.between(*interval).copy()
@@ -70,12 +77,12 @@ class Scene:
 
     def around(self, merger: Merger) -> Segment:
         """The merger's window, with its own signal back in and its neighbours' still out."""
-        window = self.setup.window(merger.fit.arrival)
+        window = self.window(merger.fit.arrival)
         return self.segment(window, merger.spectrum, self.setup.channels).plus(merger.signal)
 
     def off_source(self, merger: Merger) -> Recording:
         """The residual near a merger, with its window and every glitch as gaps."""
-        start, end = self.setup.window(merger.fit.arrival)
+        start, end = self.window(merger.fit.arrival)
         part = self.residual.between(start - REACH, end + REACH).copy()
         for interval in [(start, end), *((glitch.start, glitch.end) for glitch in self.glitches)]:
             part.between(*interval).channels[:] = np.nan
@@ -97,7 +104,7 @@ class Scene:
         """
         frequency, bands = np.geomspace(*self.setup.band, 256), []
         for fit in (merger.fit for merger in self.mergers):
-            if (start := self.setup.window(fit.arrival)[0]) <= interval[0]:
+            if (start := self.window(fit.arrival)[0]) <= interval[0]:
                 continue
             amplitude, phase, delay = map(np.asarray, dense_strain(fit.source.binary, frequency))
             time, power = fit.arrival + delay, snr_density(amplitude, frequency, spectrum)
@@ -109,7 +116,7 @@ class Scene:
 
     def subtract(self, fit: Fit, segment: Segment) -> None:
         """Take a fit, made on `segment`, out of the residual."""
-        start, end = self.setup.window(fit.arrival)
+        start, end = self.window(fit.arrival)
         reach = self.residual.between(start - REACH, end + DAY)
         xyz = tdi_signal(fit.source, reach.instrument, reach.span)
         xyz *= smooth_step(reach.span.times, start - REACH, start - REACH / 2)

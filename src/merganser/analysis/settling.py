@@ -68,7 +68,7 @@ def _iterate(
 
 
 def _afresh(scene: Scene, merger: Merger, learned: GlitchPopulation | None) -> Segment:
-    channels, window = scene.setup.channels, scene.setup.window(merger.fit.arrival)
+    channels, window = scene.setup.channels, scene.window(merger.fit.arrival)
     spectrum = scene.spectrum(window, channels)
     scene.glitches = [g for g in scene.glitches if not window[0] <= g.start < window[1]]
     slack = slack_around(merger.fit.arrival, learned)

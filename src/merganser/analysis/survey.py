@@ -33,6 +33,8 @@ TRIGGER_SNR = 8.0
 #: A burst is a glitch below this p-value for one tile. A year has 3 × 10⁷ tiles.
 GLITCH_P_VALUE = 3e-9
 LEAST_DATA = 1800.0  # s
+#: After so many events, the rest of a chunk is left for the checks to find.
+MOST_EVENTS = 60
 
 
 class _Scan(NamedTuple):
@@ -76,9 +78,12 @@ class Survey:
                 scans.append(scan)
                 progress("search", len(scans) / count / 2)
         stale: set[int] = set()
+        events = np.zeros(count, int)
         while scans[i := int(np.argmax([scan.loudness for scan in scans]))].loudness:
             progress("search", 1 - np.mean([scan.loudness > 0 for scan in scans]) / 2)
-            if i in stale:
+            if events[i] == MOST_EVENTS:
+                scans[i] = _Scan(scans[i].times)
+            elif i in stale:
                 scans[i] = self._scan(scans[i].times)
                 stale.remove(i)
             else:
@@ -87,6 +92,7 @@ class Survey:
                     j for j, s in enumerate(scans) if s.stretch[0] < last and s.stretch[1] > first
                 }
                 stale.add(i)
+                events[i] += 1
         self.best_snr = max(scan.best_snr for scan in scans)
 
     def _segment(self, interval: Interval, spectrum: Spectrum) -> Segment:
@@ -123,19 +129,21 @@ class Survey:
 
         assert trigger
         time = float(trigger.arrival_time[0])
-        window = self._segment(self.scene.setup.window(time), scan.spectrum)
+        around = time - 1500, time + 1500
+        window = self._segment(self.scene.window(time), scan.spectrum)
         if _has_data(window):
             fit = first_fit(window, trigger, self.prior)
             burst = _burst_under(fit, window, stretch)
             if not remedies or burst[:2] != remedies.burst[:2]:
                 remedies = fit_remedies(stretch, burst)
             if is_merger(fit, window, remedies):
+                self.no_merger.append(around)
                 return self._add_merger(fit, window)
             given_up = any(start <= burst.time < end for start, end in self.no_glitch)
             if burst.p_value < GLITCH_P_VALUE and not given_up:
                 return self._remove_glitch(stretch, remedies)
-        self.no_merger.append((time - 1500, time + 1500))
-        return self.no_merger[-1]
+        self.no_merger.append(around)
+        return around
 
     def _add_merger(self, fit: Fit, window: Segment) -> Interval:
         scene = self.scene
@@ -156,7 +164,7 @@ class Survey:
             relax(scene, [m for m in scene.mergers if glitch.snr**2 * m.share(glitch) > 1])
             return glitch.start, glitch.end
         # Either it is a merger's own, or it cannot be removed. The checks will say so.
-        windows = [scene.setup.window(merger.fit.arrival) for merger in scene.mergers]
+        windows = [scene.window(merger.fit.arrival) for merger in scene.mergers]
         around = [window for window in windows if window[0] <= burst.time <= window[1]]
         hidden = (around or [(burst.time - 3600, burst.time + 3600)])[0]
         self.no_glitch.append(hidden)

@@ -77,7 +77,7 @@ def infer(
     scene = load_scene(data, settings)
     with staged(out, FILES, force) as scratch, computing():
         job = _Job(settings, survey_scene(scene, settings, stopwatch), stopwatch)
-        if settings.merger == "all" and scene.mergers:
+        if settings.merger == "all" and scene.completed:
             result = job.every_merger(scratch, out, force)
         else:
             result = job.one_merger(_choose(scene, settings.merger), scratch, out)
@@ -90,8 +90,10 @@ def infer(
 
 def _choose(scene: Scene, which: str | float) -> Merger | None:
     if isinstance(which, str):
-        return max(scene.mergers, key=lambda merger: merger.fit.snr, default=None)
-    near = [merger for merger in scene.mergers if abs(merger.fit.arrival - which) < TIME_TOLERANCE]
+        return max(scene.completed, key=lambda merger: merger.fit.snr, default=None)
+    near = [
+        merger for merger in scene.completed if abs(merger.fit.arrival - which) < TIME_TOLERANCE
+    ]
     return min(near, key=lambda merger: abs(merger.fit.arrival - which), default=None)
 
 
@@ -105,12 +107,12 @@ class _Job:
 
     def every_merger(self, scratch: Path, out: Path, force: bool) -> Result:
         scene, results = self.survey.scene, []
-        folders = [out / f"merger-{number}" for number in range(1, len(scene.mergers) + 1)]
-        for merger, folder in zip(scene.mergers, folders, strict=True):
+        folders = [out / f"merger-{number}" for number in range(1, len(scene.completed) + 1)]
+        for merger, folder in zip(scene.completed, folders, strict=True):
             with staged(folder, FILES, force) as own:
                 results.append(self.one_merger(merger, own, folder))
         events = list_events(scene)
-        for entry, result in zip(events["mergers"], results, strict=True):
+        for entry, result in zip(events["mergers"], results, strict=False):
             entry |= {"folder": result.folder.name, "verdict": result.verdict}
         verdict = "failed" if any(result.verdict != "passed" for result in results) else "passed"
         summary = self._finish(

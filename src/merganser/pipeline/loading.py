@@ -6,7 +6,7 @@ import numpy as np
 
 from merganser.analysis.learned_noise import GlitchPopulation
 from merganser.analysis.prior import Prior
-from merganser.analysis.scene import Scene, Setup
+from merganser.analysis.scene import REACH, Scene, Setup
 from merganser.analysis.zoom import Effort
 from merganser.data.formats import Data, read_recording
 from merganser.data.mojito import read_orbit_file
@@ -50,7 +50,10 @@ def search_prior_of(settings: PriorSettings, span: Span) -> Prior:
     """No narrower than the default, so that neighbours outside the user's prior are found too."""
     pairs = zip(prior_of(settings, span), prior_of(PriorSettings(), span), strict=True)
     widest = Prior(*(np.array([min(a[0], b[0]), max(a[1], b[1])]) for a, b in pairs))
-    return widest._replace(luminosity_distance=np.array([0, 1e7]))
+    return widest._replace(
+        luminosity_distance=np.array([0, 1e7]),
+        coalescence_time=np.array([span.start - 1e3, span.end + REACH]),
+    )
 
 
 def effort_of(settings: Settings) -> Effort:

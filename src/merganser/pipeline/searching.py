@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from merganser.analysis.matched_filter import LONGEST_TEMPLATE
 from merganser.analysis.scene import REACH, Scene
 from merganser.analysis.settling import settle
 from merganser.analysis.survey import Survey
@@ -54,6 +55,9 @@ def survey_scene(scene: Scene, settings: Settings, progress: Progress) -> Survey
             raise InputError(f"--time {time:.0f} is outside the data, {start:.0f} to {end:.0f} s.")
         reach = REACH + scene.setup.before_merger
         start, end = max(start, time - reach), min(end, time + reach)
+    if end == span.end:
+        # A merger just after the end leaves its inspiral in the data.
+        end += 0.9 * LONGEST_TEMPLATE
     progress("search", 0.0)
     survey = Survey(scene, search_prior_of(settings.prior, span))
     survey.run(start, end, progress)
