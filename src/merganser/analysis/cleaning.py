@@ -21,6 +21,8 @@ NEAR = 3600.0  # s
 LONGEST_GATE = 1500.0  # s, where a model would do as well
 #: The share of a merger's SNR² that one gate may take.
 GATE_COST = 0.05
+#: A gate that holds less than this holds only noise.
+LEAST_GATE_SNR = 5.0
 #: A burst that this many gates and models have not removed is left alone.
 MOST_ATTEMPTS, MOST_MODELS_ON_MERGER = 12, 3
 
@@ -76,4 +78,5 @@ def mitigate(segment: Segment, remedies: Remedies, mergers: Sequence[Merger]) ->
 
         if not any(could_belong_to(m) for m in mergers if m.share(model) > GATE_COST):
             return model
-    return None if costly or gate.snr**2 < burst.power / 20 else gate
+    useless = gate.snr**2 < max(burst.power / 20, LEAST_GATE_SNR**2)
+    return None if costly or useless else gate
