@@ -103,6 +103,8 @@ def _independent_draws(chains: Chains, count: int, rng: np.random.Generator) -> 
         share = np.min(size) / len(run.points)
         if (share >= INDEPENDENCE and np.max(r_hat) < 1.007) or thinning == MAX_THINNING:
             return chains, run
+        if thinning >= 4:
+            chains = chains.refitted(run.points, rng)
         thinning = int(np.fmin(thinning * np.clip(1.3 / share, 2, 4), MAX_THINNING))
 
 

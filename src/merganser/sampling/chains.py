@@ -96,6 +96,13 @@ class Chains:
             chains = replace(chains, tuning=chains._retune(points, tally, rng))
         return chains, points
 
+    def refitted(self, points: Float[Host, "rows n"], rng: np.random.Generator) -> Self:
+        """Fit the mixture to a long run, which shows the narrow places where chains stick."""
+        mixture = self.tuning.mixture
+        for _ in range(4):
+            mixture = mixture.refit(points, self.anchors, rng)
+        return replace(self, tuning=self.tuning._replace(mixture=mixture))
+
     def run(self, draws: int, thinning: int, rng: np.random.Generator) -> tuple[Self, Run]:
         """Take at least `draws` more from each chain, with the tuning fixed."""
         chains, kept, tally = self._advance(draws, thinning, rng)
