@@ -82,3 +82,10 @@ def test_importance_weights(rng):
     assert efficiency(0.5 * x) == pytest.approx(np.exp(-0.25), abs=0.01)
     assert x[resample(0.5 * x, len(x), rng)].mean() == pytest.approx(0.5, abs=0.02)
     assert pareto_k(0.8 * rng.exponential(size=len(x))) == pytest.approx(0.8, abs=0.15)
+
+
+def test_a_long_run_refits_the_mixture_to_both_modes(rng):
+    chains = Chains.start(TwoModes(np.array(np.inf)), ROUGH_MODES, 128, 1.0, rng)
+    points = sample(chains.target, 128, rng)[1].points
+    mixture = chains.refitted(points, rng).tuning.mixture
+    assert np.exp(mixture.log_weight) @ (mixture.mean[:, 0] < 0) == pytest.approx(0.2, abs=0.05)
