@@ -13,9 +13,11 @@ test: .venv/installed-for-tests
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
-# REFERENCE is a folder of independent data and results; see docs/validation.md.
+# REFERENCE is a folder of independent data and results, KEEP a folder for long runs, and ONLY a
+# pytest -k expression; see docs/validation.md.
 validate: .venv/installed-for-tests
-	$(BIN)/pytest validation -s -o addopts= $(if $(REFERENCE),--reference=$(REFERENCE))
+	$(BIN)/pytest validation -s -o addopts= $(if $(REFERENCE),--reference=$(REFERENCE)) \
+		$(if $(KEEP),--keep=$(KEEP)) $(if $(ONLY),-k "$(ONLY)")
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.main_job $(FILES)

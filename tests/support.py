@@ -1,11 +1,14 @@
 """Sources, data and measures that the tests and the validation share."""
 
 from pathlib import Path
+from typing import ClassVar
 
 import h5py
+import jax.numpy as jnp
 import numpy as np
 
-from merganser.analysis.prior import Prior
+from merganser.analysis.climb import first_fit, refit
+from merganser.analysis.matched_filter import CANDIDATES, Trigger
 from merganser.data.catalogue import to_source
 from merganser.data.ldc import read_catalogue
 from merganser.data.recording import Recording
@@ -17,9 +20,12 @@ from merganser.lisa.instrument import TO_AET, Instrument
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.noise_draws import draw_noise
 from merganser.lisa.signal import FourierGrid, Span, tdi_signal
-from merganser.lisa.source import Source
-from merganser.lisa.waveform import dense_strain
+from merganser.lisa.source import Binary, Source
+from merganser.lisa.waveform import PHENOM_D, dense_strain
 from merganser.output.draws import unwrap
+from merganser.pipeline.loading import prior_of, search_prior_of
+from merganser.pipeline.settings import PriorSettings
+from merganser.sampling.atlas import APERIODIC, Atlas
 
 ROOT = Path(__file__).parents[1]
 SPRITZ_FILE = ROOT / "examples/spritz-style.h5"
@@ -32,9 +38,8 @@ DAY = Span(1e7, 5.0, 17280)
 SOURCE = Source(6e5, 0.55, 0.3, -0.2, 4e4, 1.1, 0.4, 2.0, 3.5, 0.3, DAY.start + 79_000)
 
 
-def default_prior(span):
-    ranges = [(5e4, 2e7), (0.1, 1), (-0.99, 0.99), (-0.99, 0.99), (1e3, 2.5e5)]
-    return Prior(*np.array([*ranges, (span.start, span.end)]))
+def default_prior(span, **changes):
+    return prior_of(PriorSettings(**changes), (span.start, span.end))
 
 
 def random_source(rng, start, end):
@@ -51,9 +56,9 @@ def random_source(rng, start, end):
     )
 
 
-def record(sources, rng, instrument=SPRITZ, span=DAY, foreground_years=0.0):
+def record(sources, rng, instrument=SPRITZ, span=DAY, foreground_years=0.0, waveform=PHENOM_D):
     xyz = draw_noise(instrument, span, rng, foreground_years)
-    xyz = xyz + sum(tdi_signal(source, instrument, span) for source in sources)
+    xyz = xyz + sum(tdi_signal(source, instrument, span, waveform) for source in sources)
     return Recording(span, TO_AET @ xyz, instrument)
 
 
@@ -91,6 +96,41 @@ def arrival(source, instrument=SPRITZ):
     return float(to_constellation(source, instrument.orbit(time - 1e4, time + 1e4))[0])
 
 
+def fit_near(source, segment, waveform=PHENOM_D):
+    """The best fit, with no search."""
+    binaries = Binary(*(np.full(CANDIDATES, value) for value in source.binary))
+    snr = float(np.linalg.norm(segment.whiten(segment.signal(source))))
+    trigger = Trigger(binaries, np.full(CANDIDATES, arrival(source, segment.instrument)), snr)
+    prior = search_prior_of(PriorSettings(), (segment.span.start, segment.span.end))
+    fit = first_fit(segment, trigger, prior)
+    return fit if waveform == PHENOM_D else refit(segment, fit, waveform)
+
+
+class Mirrored(Atlas):
+    """A plane, and the same with its second axis stretched. Its image mirrors the first axis."""
+
+    images: ClassVar[int] = 2
+    sheets: ClassVar[int] = 1
+
+    def enter(self, position, view):
+        return position * jnp.array([1, 1 + view]), jnp.zeros(())
+
+    def turn(self, position, count):
+        return position
+
+    def leave(self, point, turns, view):
+        return point / jnp.array([1, 1 + view]), -jnp.log(1.0 + view)
+
+    def torus(self, view):
+        return np.zeros(2), np.full(2, APERIODIC)
+
+    def image(self, point, view, index):
+        return point * jnp.array([1 - 2 * index, 1])
+
+    def blocks(self, view):
+        return np.array([[True, False], [False, True], [True, False]])
+
+
 def third_harmonic(source, span=DAY):
     """A stand-in for the (3,3) mode."""
     grid = FourierGrid.around(span, source.chirp_mass, source.coalescence_time)
@@ -114,8 +154,8 @@ def blind_copy(path, copy):
     return copy
 
 
-def offsets_from_truth(tree, truth):
-    """Draws minus the truth: in its own sky mode, with (ψ, φ) folded."""
+def offsets_from_truth(tree, truth, folded=True):
+    """Draws minus the truth: in its own sky mode, with (ψ, φ) folded as for the (2,2) mode."""
     draws = {name: tree["posterior"][name].values.ravel() for name in Source._fields}
     mode = tree["sample_stats"]["sky_mode"].values.ravel()
     longitude, latitude = draws["ecliptic_longitude"], draws["ecliptic_latitude"]
@@ -124,15 +164,18 @@ def offsets_from_truth(tree, truth):
     ) * np.cos(longitude - truth.ecliptic_longitude)
     rows = mode == mode[closeness.argmax()]
     offset = {name: draws[name][rows] - getattr(truth, name) for name in draws}
-    turns = np.round(offset["polarization"] / (np.pi / 2)) * np.pi / 2
+    quarter = np.pi / 2 if folded else np.pi
+    turns = np.round(offset["polarization"] / quarter) * quarter
     offset["polarization"] -= turns
-    offset["phase"] = (offset["phase"] - turns + np.pi / 2) % np.pi - np.pi / 2
+    offset["phase"] = (offset["phase"] - turns * folded + quarter) % (2 * quarter) - quarter
     offset["ecliptic_longitude"] = (offset["ecliptic_longitude"] + np.pi) % (2 * np.pi) - np.pi
     return offset
 
 
-def truth_quantiles(tree, truth):
-    return {name: float(np.mean(x < 0)) for name, x in offsets_from_truth(tree, truth).items()}
+def truth_quantiles(tree, truth, folded=True):
+    return {
+        name: float(np.mean(x < 0)) for name, x in offsets_from_truth(tree, truth, folded).items()
+    }
 
 
 def outside(quantiles):

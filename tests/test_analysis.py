@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from merganser.analysis.checks import dense_check, sampling_checks
-from merganser.analysis.climb import climb
-from merganser.analysis.matched_filter import MatchedFilter, Trigger
+from merganser.analysis.climb import climb, first_fit
+from merganser.analysis.matched_filter import MatchedFilter
 from merganser.analysis.merger import Plan, analyse_merger
 from merganser.analysis.residual import residual_checks
+from merganser.analysis.views import Views
 from merganser.analysis.zoom import Effort
+from merganser.lisa.waveform import PHENOM_D
 from merganser.neural.surrogate import Architecture
 from merganser.progress import silent
 from merganser.sampling.diagnostics import Convergence
@@ -42,18 +44,20 @@ def test_the_climb_reaches_the_peak_and_the_nodes_match_the_dense_likelihood(see
     segment = segment_of(recording)
     bank = MatchedFilter(PRIOR, recording.instrument, BAND, DAY.cadence)
     trigger = bank.loudest(segment, (DAY.start, DAY.end), np.zeros_like)
-    peaks = climb(segment, trigger, PRIOR, rng)
+    peaks = climb(segment, first_fit(segment, trigger, PRIOR), PRIOR, rng)
     assert 0.8 < trigger.snr / peaks.simulator.chart.snr < 1.02
-    fit = peaks.simulator(np.vstack([peaks.modes.mean[0], peaks.modes.draw(40, rng)]))
+    views = Views(peaks.simulator.chart)
+    draws = peaks.modes.draw(views, 40, 1.0, rng)[0]
+    fit = peaks.simulator(np.vstack([peaks.modes.peaks(views)[0], draws]))
     assert 0 < fit.log_likelihood[0] - segment.log_likelihood(source) < 20
     rows = np.argsort(-fit.log_likelihood)[:10]
-    dense = [segment.log_likelihood(fit.source.take(int(row))) for row in rows]
+    dense = [segment.log_likelihood(fit.located.source.take(int(row))) for row in rows]
     assert np.std(dense - fit.log_likelihood[rows]) < 0.05
 
 
 class TestResidual:
     def check(self, recording):
-        return failures(residual_checks(segment_of(recording), SOURCE, arrival(SOURCE)))
+        return failures(residual_checks(segment_of(recording), SOURCE, PHENOM_D, arrival(SOURCE)))
 
     @pytest.mark.parametrize("seed", range(10))
     def test_noise_passes(self, seed):
@@ -80,11 +84,12 @@ class TestResidual:
 @pytest.fixture(scope="module")
 def job():
     recording = record([SOURCE], np.random.default_rng(3))
-    segment, trigger = segment_of(recording), Trigger.at(SOURCE.binary, arrival(SOURCE), 500.0)
+    segment = segment_of(recording)
+    fit = support.fit_near(SOURCE, segment)
 
     def run(prior=PRIOR, **effort):
         rng = np.random.default_rng(0)
-        return analyse_merger(segment, trigger, Plan(prior, effort=Effort(**effort)), rng, silent)
+        return analyse_merger(segment, fit, Plan(prior, effort=Effort(**effort)), rng, silent)
 
     return segment, run, run()
 
@@ -111,18 +116,18 @@ def test_the_dense_check_catches_a_wrong_conversion(job, rng):
     segment, _, findings = job
     sources = findings.posterior.sources
     late = sources._replace(coalescence_time=sources.coalescence_time + 0.05)
-    assert not dense_check(replace(findings.posterior, sources=late), segment, rng).passed
+    assert not dense_check(replace(findings.posterior, sources=late), segment, PHENOM_D, rng).passed
 
 
 def test_a_source_outside_the_prior_fails_and_names_the_parameter(job):
-    findings = job[1](PRIOR._replace(chirp_mass=np.array([5e4, 5.5e5])))
+    findings = job[1](support.default_prior(DAY, chirp_mass=[5e4, 5.5e5]))
     assert findings.posterior is None
     assert "prior_overlap" in failures(findings.checks)
     assert "[prior] chirp_mass" in findings.checks[0].advice
 
 
 def test_a_run_that_fails_tries_more_rounds_first(job, monkeypatch):
-    monkeypatch.setattr("merganser.neural.surrogate.RANK_STEP", 9)
+    monkeypatch.setattr("merganser.analysis.likelihoods.RANK_STEP", 9)
     too_few_components = Architecture(pca_tolerance=3.0)
     findings = job[1](max_rounds=2, architecture=too_few_components, effective_samples=1000)
     assert findings.rounds == 2

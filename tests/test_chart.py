@@ -1,4 +1,4 @@
-"""The observed coordinates, and the prior that they carry."""
+"""The observed coordinates, their two views, and the prior that they carry."""
 
 from dataclasses import replace
 from typing import ClassVar
@@ -7,99 +7,152 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from astropy import units
+from astropy.cosmology import FlatLambdaCDM
 from scipy import stats
 
 from merganser.analysis.chart import Chart, Pivot
-from merganser.analysis.prior import Prior
 from merganser.analysis.ridge import Ridge
-from merganser.lisa.waveform import Strain
+from merganser.analysis.views import Views
+from merganser.lisa.cosmology import redshift
+from merganser.lisa.source import Source
+from merganser.pipeline.loading import prior_of
+from merganser.pipeline.settings import PriorSettings
+from merganser.sampling.atlas import enter, leave
 from merganser.sampling.chains import Chains
 from merganser.sampling.importance import log_evidence
 from merganser.sampling.mixture import Mixture
+from merganser.sampling.modes import Modes
 from merganser.sampling.target import Density, Target, evaluate
 
-PRIOR = Prior(*np.array([(1e5, 1e6), (0.2, 1), (-0.9, 0.9), (-0.5, 0.9), (2e3, 4e3), (-200, 200)]))
-FLAT = Ridge.flat(np.array([0.3, 0.0]), np.array([0.3, 0.5]))
-CHART = Chart(
-    prior=PRIOR,
-    ridge=replace(FLAT, coefficients=FLAT.coefficients + np.array([0.01, 0, -0.01, 0])),
-    epoch=np.array(0.0),
-    axes=stats.special_ortho_group.rvs(3, random_state=0),
-    origin=np.array([30.0, 20.0, 0.0]),
-    pivot_frequency=np.array(3e-3),
-    gain=np.array(1.5e4),
-    snr=np.array(3.0),
-    longitude=np.array(1.0),
-)
+NARROW = {
+    "chirp_mass": [1e5, 1e6],
+    "mass_ratio": [0.2, 1],
+    "chi_2": [-0.5, 0.9],
+    "luminosity_distance": [2e3, 4e3],
+}
+PRIORS = {
+    "ranges": NARROW,
+    "shapes": {
+        "chirp_mass": {"range": [1e5, 1e6], "shape": "uniform"},
+        "mass_ratio": {"range": [0.2, 1], "shape": "log_uniform"},
+        "luminosity_distance": {"range": [1e3, 9e3], "shape": "comoving_volume"},
+        "inclination": {"range": [0.3, 2], "shape": "uniform"},
+        "polarization": [0.5, 2.5],
+        "phase": [-2, 2],
+        "ecliptic_longitude": [-1, 2],
+        "ecliptic_latitude": [-0.4, 1.2],
+    },
+    "some fixed": NARROW
+    | {"mass_ratio": 0.5, "chi_1": 0.2, "luminosity_distance": 3e3, "polarization": 1.0}
+    | {"ecliptic_latitude": 0.4, "coalescence_time": 50.0},
+    "others fixed": NARROW
+    | {
+        "chirp_mass": 3e5,
+        "chi_2": 0.0,
+        "inclination": 0.0,
+        "phase": 2.0,
+        "ecliptic_longitude": 1.0,
+    },
+}
 
 
-def toy_strain(position):
+def chart_of(name):
+    flat, prior = Ridge.flat(np.zeros(2), np.array([0.5, 0.5])), PRIORS[name]
+    return Chart(
+        prior=prior_of(PriorSettings(**prior), (-200, 200)),
+        ridge=replace(flat, coefficients=flat.coefficients + np.array([0.01, 0, -0.01, 0])),
+        epoch=np.array(0.0),
+        axes=np.eye(3) if "fixed" in name else stats.special_ortho_group.rvs(3, random_state=0),
+        origin=np.array([30.0, 20.0, 0.0]),
+        pivot_frequency=np.array(3e-3),
+        snr=np.array(3.0),
+        centre=np.ones(11),
+    )
+
+
+def toy_pivot(binary):
     """Any smooth functions of the masses and spins will do."""
-    mass, ratio, chi_1, chi_2 = CHART.binary(position)
-    return Strain((mass / 3e5) ** 0.2 * (1 + 0.1 * chi_1), 3 * ratio + chi_2, 40 * chi_1 * ratio)
+    mass, ratio, chi_1, chi_2 = binary
+    log_snr = jnp.log(1.5e4 * (mass / 3e5) ** 0.2 * (1 + 0.1 * chi_1))
+    return Pivot(log_snr, 3 * ratio + chi_2, 40 * chi_1 * ratio)
 
 
-def to_source(position):
-    return CHART.source(position, toy_strain(position))
+def to_source(chart, position):
+    return chart.locate(position, toy_pivot(chart.binary(position))).source
+
+
+def prior_draws(chart, count, rng):
+    sources = Source(*(marginal.quantile(rng.random(count)) for marginal in chart.prior))
+    return sources, np.asarray(jax.vmap(lambda x: chart.place(x, toy_pivot(x.binary)))(sources))
 
 
 class PriorAlone(Target):
     differentiable: ClassVar[bool] = True
+    chart: Chart
 
     def __call__(self, position):
-        strain = toy_strain(position)
-        log_prior = CHART.log_prior(position, Pivot(jnp.log(strain.amplitude), strain.time))
-        return Density(log_prior, jnp.zeros(()))
+        log_prior = self.atlas.log_priors(position, to_source(self.chart, position))
+        return Density(log_prior, jnp.zeros(1))
 
-    def image(self, key, position):
-        return CHART.random_image(key, position)
-
-
-@pytest.fixture(scope="module")
-def prior_run():
-    rng = np.random.default_rng(0)
-    mean = np.array([12.7, 0.3, 0, 0, 0, 3.3, 0, 0, 0, 0, 0])
-    widths = np.array([0.6, 0.2, 0.4, 0.4, 100, 1.8, 1, 2, 2, 2, 2])
-    start = Mixture.build(np.ones(1), mean[None], np.diag(widths)[None])
-    chains, _ = Chains.start(PriorAlone(), start, 128, 1.0, rng).adapt(8, 1.0, rng)
-    return chains.run(128, 24, rng)
+    @property
+    def atlas(self):
+        return Views(self.chart)
 
 
-def test_a_constant_likelihood_returns_the_prior(prior_run):
-    source = jax.jit(jax.vmap(to_source))(prior_run[1].points)
-    uniform = {
-        "chirp_mass": (np.log(source.chirp_mass), np.log(PRIOR.chirp_mass)),
-        **{name: (getattr(source, name), getattr(PRIOR, name)) for name in Prior._fields[1:]},
-        "inclination": (np.cos(source.inclination), (-1, 1)),
-        "polarization": (source.polarization % (np.pi / 2), (0, np.pi / 2)),
-        "phase": (source.phase % (np.pi / 2), (0, np.pi / 2)),
-        "longitude": (source.ecliptic_longitude, (0, 2 * np.pi)),
-        "latitude": (np.sin(source.ecliptic_latitude), (-1, 1)),
-    }
-    for name, (values, (low, high)) in uniform.items():
-        assert stats.kstest(values, stats.uniform(low, high - low).cdf).statistic < 0.025, name
+@pytest.mark.parametrize("name", PRIORS)
+def test_a_constant_likelihood_returns_the_prior_and_an_evidence_of_one(name, rng):
+    target = PriorAlone(chart := chart_of(name))
+    expected = Source(*(marginal.quantile(rng.random(50_000)) for marginal in chart.prior))
+    centre = np.array([12.7, 0.3, 0, 0, 0, 1, 0.5, 1.5, 0, 1, 1]) * ~chart.idle
+    widths = np.array([0.6, 0.2, 0.4, 0.4, 100, 1.5, 1, 1, 1, 1, 1]) ** ~chart.idle
+    rough = Modes(Mixture.build(np.ones(1), centre[None], np.diag(widths)[None]), np.zeros(1))
+    chains, _ = Chains.start(target, rough, 64, 1.0, rng).adapt(8, rng)
+    draws = chains.run(1024, rng)[1].draws[:, ::4].reshape(-1, 11)
+    points, _, _, log_prior = evaluate(target, draws, 1.0, rng)
 
-
-def test_the_prior_integrates_to_one(prior_run, rng):
-    chains, run = prior_run
-    log_prior = evaluate(chains.target, run.points).log_prior
-    value, error = log_evidence(
-        chains.target, chains.tuning.mixture, run.points, log_prior, 0 * log_prior, rng
-    )
+    sources = jax.jit(jax.vmap(to_source, (None, 0)))(chart, points)
+    for field, ours, theirs in zip(Source._fields, sources, expected, strict=True):
+        assert stats.ks_2samp(ours, theirs).statistic < 0.025, field
+    mixtures = [tuning.mixtures[0] for tuning in chains.tunings]
+    value, error = log_evidence(target, mixtures, points, log_prior, 0 * log_prior, rng)
     assert error < 0.03
     assert value == pytest.approx(0, abs=4 * error)
 
 
-def test_the_jacobian_matches_autodiff(prior_run):
-    def flat(position):
+def test_a_source_survives_the_round_trip_through_each_view(rng):
+    chart = chart_of("shapes")
+    sources, positions = prior_draws(chart, 200, rng)
+    for view in (0, 1):
+        back = leave(Views(chart), *enter(Views(chart), positions, view), view)[0]
+        np.testing.assert_allclose(jax.vmap(to_source, (None, 0))(chart, back), sources, atol=1e-6)
+
+
+@pytest.mark.parametrize("view", [0, 1])
+def test_the_jacobians_match_autodiff(view, rng):
+    views = Views(chart := chart_of("ranges"))
+
+    def flat(point, sheet):
         """Parameters in which the prior is uniform."""
-        s = to_source(position)
+        s = to_source(chart, views.leave(point, sheet, view)[0])
         changed = {"chirp_mass": jnp.log(s.chirp_mass), "inclination": jnp.cos(s.inclination)}
         return jnp.array(s._replace(**changed, ecliptic_latitude=jnp.sin(s.ecliptic_latitude)))
 
-    points = prior_run[1].points[::400]
-    # The chart covers a quarter of (ψ, φ) in [0, π) × [0, 2π).
-    angles = 2 * 4 * np.pi * (2 * np.pi**2 / 4)
-    volume = np.linalg.slogdet(jax.jit(jax.vmap(jax.jacfwd(flat)))(points))[1]
-    expected = PRIOR.log_density() - np.log(angles) + volume
-    np.testing.assert_allclose(evaluate(PriorAlone(), points).log_prior, expected, atol=1e-6)
+    positions = prior_draws(chart, 50, rng)[1]
+    points, sheets = enter(views, positions, view)
+    ours = evaluate(PriorAlone(chart), positions).log_prior + leave(views, points, sheets, view)[1]
+    # Each of the four sheets covers a quarter of (ψ, φ) in [0, π) × [0, 2π).
+    whole = np.log(10) * 0.8 * 1.98 * 1.4 * 2e3 * 400 * 2 * 4 * np.pi * (2 * np.pi**2 / 4)
+    volume = np.linalg.slogdet(jax.jit(jax.vmap(jax.jacfwd(flat)))(points, sheets))[1]
+    np.testing.assert_allclose(ours, volume - np.log(whole), atol=1e-6)
+
+
+def test_redshifts_and_the_comoving_prior_match_astropy():
+    cosmology, z = FlatLambdaCDM(H0=67.1, Om0=0.3175), np.array([0.2, 0.5, 1.0, 1.2])
+    distance = cosmology.luminosity_distance(z).to_value(units.Mpc)
+    np.testing.assert_allclose(redshift(distance), z, rtol=1e-6)
+    entry = {"range": [distance[0], distance[-1]], "shape": "comoving_volume"}
+    marginal = prior_of(PriorSettings(luminosity_distance=entry), (0, 1)).luminosity_distance
+    volume = cosmology.comoving_volume(z).value
+    shares = (volume - volume[0]) / (volume[-1] - volume[0])
+    np.testing.assert_allclose(marginal.quantile(shares), distance, rtol=1e-5)

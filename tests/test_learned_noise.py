@@ -7,10 +7,12 @@ import pytest
 
 from merganser.analysis.checks import learned_noise_checks
 from merganser.analysis.learned_noise import GlitchPopulation, OffSource
-from merganser.analysis.nodes import NodeBasis
+from merganser.analysis.nodes import NodeBasis, Reference
 from merganser.errors import InputError
+from merganser.lisa.waveform import PHENOM_D
 from merganser.neural import surrogate
-from merganser.neural.surrogate import Architecture, NoiseDraws, Simulations, fit_surrogate
+from merganser.neural.pca import Projection
+from merganser.neural.surrogate import Architecture, NoiseDraws, fit_surrogate
 from tests import support
 from tests.support import DAY, SOURCE, record, segment_of
 
@@ -20,7 +22,7 @@ MERGER = support.arrival(SOURCE)
 @pytest.fixture(scope="module")
 def window():
     segment = segment_of(record([SOURCE], np.random.default_rng(0)))
-    return segment, NodeBasis.build(segment, SOURCE.binary, MERGER)
+    return segment, NodeBasis.build(segment, Reference(PHENOM_D, SOURCE.binary, MERGER, 500), 3e-3)
 
 
 def test_the_populations_glitches_have_their_snr_and_probability(window, rng):
@@ -45,11 +47,12 @@ def test_the_flow_learns_other_noise_and_fails_its_checks_when_that_changes(rng,
     monkeypatch.setattr(
         surrogate, "LEARNED_NOISE_SCHEDULE", replace(surrogate.LEARNED_NOISE_SCHEDULE, epochs=6)
     )
-    basis, theta = rng.standard_normal((2, 8)), rng.standard_normal((3000, 2))
+    whole, theta = Projection(np.zeros(8), np.eye(8)), rng.standard_normal((3000, 2))
     kicks = 10 * rng.standard_normal((3, 9000, 1)) * (rng.random((3, 9000, 1)) < 0.5) * np.eye(8)[0]
     noise = NoiseDraws(*kicks, add_white=True)
-    simulations = Simulations(theta, theta @ basis, theta[:, :1])
-    fitted, _ = fit_surrogate(simulations, np.ones(3000), Architecture(), rng, noise)
+    fitted, _ = fit_surrogate(
+        whole, theta, np.zeros((3000, 8)), np.ones(3000), Architecture(), rng, noise
+    )
     gain, scale = learned_noise_checks(fitted, noise, rng)
     assert gain.value > 20
     assert scale.passed

@@ -62,13 +62,12 @@ def test_the_resolved_configuration_reproduces_the_run(run, tmp_path):
     )
 
 
-@pytest.mark.parametrize("stored", [None, "model-format-1.h5"])
+@pytest.mark.parametrize("stored", [None, "model-format-2.h5"])
 def test_a_stored_model_still_matches_its_simulator(stored, run, rng):
     model = merganser.load_model(
         support.ROOT / "tests/data" / stored if stored else run / "model.h5"
     )
-    centre = model.modes.mean[0]
-    points = centre + 0.3 * rng.standard_normal((20, 11)) * (np.arange(11) > 6)
+    points = model.modes.draw(model.likelihood.atlas, 20, 0.2, rng)[0]
     exact = model.simulator(points).log_likelihood
     assert np.ptp(exact) > 0.1
     np.testing.assert_allclose(evaluate(model.likelihood, points).log_likelihood, exact, atol=0.1)

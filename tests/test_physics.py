@@ -1,9 +1,6 @@
 """Waveform, response and frames, against other codes and against the Consortium's signals."""
 
 import jax
-import lal
-import lalsimulation
-import lisabeta.lisa.lisa as lisabeta
 import lisaorbits
 import numpy as np
 import pytest
@@ -14,62 +11,13 @@ from merganser.data.catalogue import to_row, to_source
 from merganser.data.formats import read_recording
 from merganser.lisa import frames
 from merganser.lisa.glitch import Glitch, add_glitch
+from merganser.lisa.phenom import phenom_d
 from merganser.lisa.response import tdi_spectrum
 from merganser.lisa.signal import Span, tdi_signal
-from merganser.lisa.source import Binary, Source, unfold_symmetries
-from merganser.lisa.waveform import cutoff_frequency, dense_strain, phenom_d
+from merganser.lisa.source import Binary, Source, circular_amplitudes
+from merganser.lisa.waveform import PHENOM_D, PHENOM_HM
 from tests import support
 from tests.support import DAY, SANGRIA, SOURCE, SPRITZ, TO_AE, random_source
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_phenom_d_matches_lal_up_to_a_time_and_a_phase(seed):
-    binary = random_source(np.random.default_rng(seed), 0, 1).binary
-    frequency = np.geomspace(0.01, 0.95, 200) * cutoff_frequency(binary)
-    sequence = lal.CreateREAL8Sequence(len(frequency))
-    sequence.data = frequency
-    masses = binary.mass_1 * lal.MSUN_SI, binary.mass_2 * lal.MSUN_SI
-    theirs = lalsimulation.SimIMRPhenomDFrequencySequence(
-        sequence,
-        0,
-        frequency[0],
-        *masses,
-        *binary[2:],
-        1e6 * lal.PC_SI,
-        None,
-        lalsimulation.NoNRT_V,
-    ).data.data
-    ours = dense_strain(binary, frequency)
-    np.testing.assert_allclose(ours.amplitude, np.abs(theirs), rtol=1e-4)
-    difference = np.unwrap(np.angle(theirs * np.exp(1j * ours.phase)))
-    line = np.polynomial.Polynomial.fit(frequency, difference, 1)
-    assert np.abs(difference - line(frequency)).max() < 1e-3
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_the_response_matches_lisabeta_on_equal_arms(seed):
-    source, second = random_source(np.random.default_rng(seed), 2e6, 3e7), seed % 2 == 1
-    names = "chi1", "chi2", "dist", "inc", "psi", "phi", "lambda", "beta", "Deltat"
-    parameters = dict(zip(names, source[2:], strict=True))
-    parameters |= {"m1": source.binary.mass_1, "m2": source.binary.mass_2}
-    top = min(0.025, 0.9 * cutoff_frequency(source.binary))
-    frequency = np.geomspace(top / 10, top, 100)
-    wave = lisabeta.GenerateLISATDI_SMBH(
-        parameters,
-        minf=1e-5,
-        maxf=0.1,
-        TDI="TDI2AET" if second else "TDIAET",
-        TDIrescaled=False,
-        approximant="IMRPhenomD",
-        acc=1e-6,
-        DeltalnMf_max=0.002,
-    )
-    mode = lisabeta.EvaluateTDIFreqseries(lisabeta.GetCAmpPhaseTDI(wave), frequency)[2, 2]
-    theirs = np.conj([mode["chan1"], mode["chan2"]])
-    orbit = SANGRIA.orbit(source.coalescence_time - 5e5, source.coalescence_time + 1e4)
-    strain = dense_strain(source.binary, frequency)
-    ours = TO_AE @ jax.jit(tdi_spectrum)(source, strain, frequency, orbit, np.array(second), 0.0)
-    assert np.linalg.norm(ours - theirs) < 2e-3 * np.linalg.norm(theirs)
 
 
 @pytest.mark.parametrize(
@@ -142,14 +90,16 @@ def test_the_consortiums_glitch_is_reproduced():
     assert np.linalg.norm(error) < 0.01 * np.linalg.norm(segment.white)
 
 
-def test_unfolded_angles_make_the_same_signal(rng):
-    images = unfold_symmetries(Source(*np.repeat(np.array(SOURCE)[:, None], 40, axis=1)), rng)
-    _, distinct = np.unique(images.phase.round(6), return_index=True)
-    assert len(distinct) == 4
-    expected = tdi_signal(SOURCE, SPRITZ, DAY)
-    for row in distinct:
-        found = tdi_signal(images.take(int(row)), SPRITZ, DAY)
-        np.testing.assert_allclose(found, expected, atol=1e-9 * expected.max())
+def test_a_quarter_turn_of_both_angles_changes_only_the_higher_modes():
+    turned = SOURCE._replace(
+        polarization=SOURCE.polarization + np.pi / 2, phase=SOURCE.phase + np.pi / 2
+    )
+    changes = []
+    for waveform in (PHENOM_D, PHENOM_HM):
+        first, second = (tdi_signal(x, SPRITZ, DAY, waveform) for x in (SOURCE, turned))
+        changes.append(np.linalg.norm(first - second) / np.linalg.norm(first))
+    assert changes[0] < 1e-9
+    assert changes[1] > 0.05
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -186,7 +136,10 @@ def test_signals_and_gradients_are_finite_at_the_edges_of_the_prior():
     @jax.value_and_grad
     def power(source):
         strain = phenom_d(source.binary, frequency)
-        xyz = 1e18 * tdi_spectrum(source, strain, frequency, orbit, np.array(True), DAY.start)
+        circular = circular_amplitudes(((2, 2),), *source[5:8]) / source.luminosity_distance
+        xyz = 1e18 * tdi_spectrum(
+            source, strain, circular, frequency, orbit, np.array(True), DAY.start
+        )
         return (xyz.real**2).sum()
 
     for edge in EDGES:

@@ -12,12 +12,13 @@ from merganser.sampling.chains import Chains
 from merganser.sampling.diagnostics import convergence
 from merganser.sampling.importance import efficiency, log_evidence, pareto_k, resample
 from merganser.sampling.mixture import Mixture
+from merganser.sampling.modes import Modes
 from merganser.sampling.target import Density, Target, evaluate, restrict
+from tests.support import Mirrored
 
 CENTRES, WIDTHS, WEIGHTS = np.array([-40.0, 40.0]), np.array([0.1, 2.0]), np.array([0.2, 0.8])
-ROUGH_MODES = Mixture.build(
-    np.ones(2), np.array([[-40.2, 0.5], [39, 0.5]]), np.stack([np.eye(2), np.eye(2)])
-)
+ROUGH = Mixture.build(np.ones(2), np.array([[-40.2, 0.5], [39, 0.5]]), np.stack([np.eye(2)] * 2))
+ROUGH_MODES = Modes(ROUGH, np.zeros(2))
 
 
 class TwoModes(Target):
@@ -30,18 +31,19 @@ class TwoModes(Target):
         x, y = position
         value = jax.nn.logsumexp(jax.scipy.stats.norm.logpdf(x, CENTRES, WIDTHS), b=WEIGHTS)
         value = jnp.where(y > self.broken, jnp.nan, value + 7)
-        return Density(restrict(jnp.zeros(()), (y > 0) & (y < 1)), value)
+        return Density(restrict(jnp.zeros(1), (y > 0) & (y < 1)), value[None])
 
-    def image(self, key, position):
-        return position * np.array([-1, 1])
+    @property
+    def atlas(self):
+        return Mirrored()
 
 
 def sample(target, count, rng):
-    chains, _ = Chains.start(target, ROUGH_MODES, count, 1.0, rng).adapt(5, 1.0, rng)
-    return chains.run(160, 2, rng)
+    chains, _ = Chains.start(target, ROUGH_MODES, count, 1.0, rng).adapt(5, rng)
+    return chains.run(160, rng)
 
 
-@pytest.mark.parametrize("count", [128, 77])
+@pytest.mark.parametrize("count", [64, 77])
 def test_modes_get_their_weights_and_the_evidence_is_right(count, rng):
     target = TwoModes(np.array(np.inf))
     chains, run = sample(target, count, rng)
@@ -53,10 +55,15 @@ def test_modes_get_their_weights_and_the_evidence_is_right(count, rng):
     assert stats.kstest(y, "uniform").statistic < 0.02
     assert convergence(run.draws).r_hat.max() < 1.01
 
-    log_posterior = evaluate(target, run.points).tempered(1.0)
+    log_posterior = evaluate(target, run.points).marginal
     log_weight = np.log(6 * y)  # the mean weight is 3
     value, error = log_evidence(
-        target, chains.tuning.mixture, run.points, log_posterior, log_weight, rng
+        target,
+        [each.mixtures[0] for each in chains.tunings],
+        run.points,
+        log_posterior,
+        log_weight,
+        rng,
     )
     assert 0 < error < 0.02
     assert value == pytest.approx(7 + np.log(3), abs=4 * error)
@@ -87,5 +94,5 @@ def test_importance_weights(rng):
 def test_a_long_run_refits_the_mixture_to_both_modes(rng):
     chains = Chains.start(TwoModes(np.array(np.inf)), ROUGH_MODES, 128, 1.0, rng)
     points = sample(chains.target, 128, rng)[1].points
-    mixture = chains.refitted(points, rng).tuning.mixture
+    mixture = chains.refitted(points, rng).tunings[0].mixtures[0]
     assert np.exp(mixture.log_weight) @ (mixture.mean[:, 0] < 0) == pytest.approx(0.2, abs=0.05)

@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from merganser.neural.location import Examples, Location, fit_location
 from merganser.neural.pca import Projection, principal_components
-from merganser.neural.surrogate import Architecture, Simulations, Surrogate, fit_surrogate
+from merganser.neural.surrogate import Architecture, Surrogate, fit_surrogate
 from merganser.sampling.chains import Chains
 from merganser.sampling.mixture import Mixture
+from merganser.sampling.modes import Modes
 from merganser.sampling.target import Density, Target
+from tests.support import Mirrored
 
 
 def test_the_rank_follows_the_residual_in_noise_units(rng):
@@ -31,18 +34,31 @@ def test_whitening_survives_constants_and_huge_ranges(rng):
 
 
 class Learned(Target):
-    """A surrogate's likelihood of two parameters, under a flat prior."""
+    """A learned likelihood of two parameters, under a flat prior."""
 
     differentiable: ClassVar[bool] = True
+    location: Location
     surrogate: Surrogate
     summary: np.ndarray
 
     def __call__(self, position):
-        log_q, _, _ = self.surrogate(self.summary, jax.numpy.append(position, 3.0))
-        return Density(jax.numpy.zeros(()), log_q)
+        error = self.summary - self.location(position.astype(np.float32))
+        log_q, _ = self.surrogate(error, jax.numpy.append(position, 3.0))
+        return Density(jax.numpy.zeros(1), log_q[None])
 
-    def image(self, key, position):
-        return position
+    @property
+    def atlas(self):
+        return Mirrored()
+
+
+def test_the_perceptron_learns_what_the_polynomial_cannot(rng):
+    x = rng.standard_normal((3000, 2))
+    examples = Examples(x, 2 * np.sin(3 * x[:, :1]), np.ones(3000))
+    errors = []
+    for tolerance in (np.inf, 0.01):
+        location, _ = fit_location(Location.random(2, 1, 2, 16, 2, rng), examples, tolerance, rng)
+        errors.append(np.std(jax.vmap(location)(np.float32(x)) - examples.target))
+    assert errors[1] < errors[0] / 4
 
 
 def test_an_analytic_posterior_is_recovered_end_to_end(rng):
@@ -58,15 +74,19 @@ def test_an_analytic_posterior_is_recovered_end_to_end(rng):
 
     theta = rng.normal(0, 1.2, (4096, 2))
     with_fixed = np.column_stack([theta, np.full(4096, 3.0)])
-    simulations = Simulations(with_fixed, linear(theta) @ basis + 1e3, theta[:, :1] ** 2)
-    surrogate, history = fit_surrogate(simulations, np.ones(4096), Architecture(), rng)
-    assert len(history.flow.training) >= 2
-    summary = surrogate.compress(data)
-    assert surrogate(summary, np.array([0.5, 0.0, 3.0]))[1][0] == pytest.approx(0.25, abs=0.01)
+    signals, weights = linear(theta) @ basis + 1e3, np.ones(4096)
+    compress, _ = principal_components(signals, weights, tolerance=0.02, step=4)
+    examples = Examples(theta, compress(signals), weights)
+    location, _ = fit_location(Location.random(2, 4, 6, 16, 2, rng), examples, 0.1, rng)
+    errors = examples.target - np.asarray(jax.vmap(location)(np.float32(theta)))
+    surrogate, losses = fit_surrogate(compress, with_fixed, errors, weights, Architecture(), rng)
+    assert surrogate.identity
+    assert losses.validation[0] == pytest.approx(2 * np.log(2 * np.pi * np.e), abs=0.15)
 
-    start = Mixture.build(np.ones(1), np.zeros((1, 2)), 0.5 * np.eye(2)[None])
-    chains, _ = Chains.start(Learned(surrogate, summary), start, 64, 1.0, rng).adapt(3, 1.0, rng)
-    points = chains.run(256, 1, rng)[1].points
+    start = Modes(Mixture.build(np.ones(1), np.zeros((1, 2)), 0.5 * np.eye(2)[None]), np.zeros(1))
+    target = Learned(location, surrogate, compress(data))
+    chains, _ = Chains.start(target, start, 64, 1.0, rng).adapt(3, rng)
+    points = chains.run(256, rng)[1].points
     white = np.linalg.solve(np.linalg.cholesky(covariance), (linear(points) - mean).T)
     np.testing.assert_allclose(white.mean(axis=1), 0, atol=0.05)
     np.testing.assert_allclose(np.cov(white), np.eye(2), atol=0.06)

@@ -36,7 +36,10 @@ def assert_only_the_source(scene):
     segment = scene.around(merger)
     assert -1 < segment.log_likelihood(merger.fit.source) - segment.log_likelihood(SOURCE) < 20
     assert all(
-        check.passed for check in residual_checks(segment, merger.fit.source, merger.fit.arrival)
+        check.passed
+        for check in residual_checks(
+            segment, merger.fit.source, merger.fit.waveform, merger.fit.arrival
+        )
     )
 
 
@@ -88,7 +91,9 @@ def test_higher_modes_are_left_for_the_checks(rng):
     support.inject(recording, support.third_harmonic(SOURCE), snr=30)
     scene = survey(recording)
     (merger,) = scene.mergers
-    checks = residual_checks(scene.around(merger), merger.fit.source, merger.fit.arrival)
+    checks = residual_checks(
+        scene.around(merger), merger.fit.source, merger.fit.waveform, merger.fit.arrival
+    )
     assert "residual_higher_modes" in [check.name for check in checks if not check.passed]
 
 

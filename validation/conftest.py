@@ -10,6 +10,14 @@ from tests import support
 
 def pytest_addoption(parser):
     parser.addoption("--reference", type=Path, help="A folder of independent data and results.")
+    parser.addoption("--keep", type=Path, help="Keep long runs here, and resume them from here.")
+
+
+@pytest.fixture(scope="session")
+def keep(request, tmp_path_factory):
+    folder = request.config.getoption("keep") or tmp_path_factory.mktemp("keep")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -22,11 +30,13 @@ def blind_run(reference, tmp_path_factory):
     """The summary and the draws of `infer` on a reference file without its truth."""
 
     @cache
-    def run(name, likelihood="neural", band=None):
+    def run(name, likelihood="neural", band=None, waveform=None):
         folder = tmp_path_factory.mktemp(name)
         data = support.blind_copy(reference / f"ldc/{name}.h5", folder / "blind.h5")
         config = {"data": {"band": band}, "noise": {"model": "analytic"}} if band else None
-        result = merganser.infer(data, folder, likelihood=likelihood, config=config)
+        result = merganser.infer(
+            data, folder, likelihood=likelihood, waveform=waveform, config=config
+        )
         return result.summary, result.posterior and xr.load_datatree(folder / "posterior.nc")
 
     return run

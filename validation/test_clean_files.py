@@ -55,14 +55,28 @@ def test_agreement_with_bbhx_and_eryn(blind_run, reference):
     assert true_mode == pytest.approx(np.mean(theirs["ecliptic_longitude"] < 4.4), abs=0.03)
 
 
-def test_higher_modes_are_not_passed_over(blind_run):
-    summary, _ = blind_run("spritz-higher-modes")
-    assert summary["verdict"] == "failed"
-    assert not summary["checks"]["residual_higher_modes"]["passed"]
+@pytest.mark.parametrize("waveform", [None, "IMRPhenomHM"])
+def test_higher_modes_pass_with_the_truth_inside(waveform, blind_run, reference):
+    summary, tree = blind_run("spritz-higher-modes", waveform=waveform)
+    truth = support.true_sources(reference / "ldc/spritz-higher-modes.h5")[0]
+    quantiles = support.truth_quantiles(tree, truth, folded=False)
+    print({key: check["value"] for key, check in summary["checks"].items()}, quantiles)
+    assert summary["verdict"] == "passed"
+    assert summary["waveform"] == "IMRPhenomHM"
+    assert bool(summary["notes"]) == (waveform is None)
+    assert not summary["glitches"]
+    assert not support.outside(quantiles)
 
 
 @pytest.mark.parametrize(
-    "name", [*CLEAN, "spritz-gaps-glitches", "spritz-glitch-on-merger", "sangria-three-mergers"]
+    "name",
+    [
+        *CLEAN,
+        "spritz-gaps-glitches",
+        "spritz-glitch-on-merger",
+        "sangria-three-mergers",
+        "spritz-higher-modes",
+    ],
 )
 def test_simulated_signals_match_the_consortiums(name, reference, tmp_path):
     path = reference / f"ldc/{name}.h5"

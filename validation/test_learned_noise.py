@@ -8,15 +8,14 @@ import xarray as xr
 
 from merganser.analysis.climb import climb
 from merganser.analysis.learned_noise import GlitchPopulation
-from merganser.analysis.likelihoods import NeuralTarget
-from merganser.analysis.matched_filter import Trigger
 from merganser.analysis.simulator import CountingSimulator
 from merganser.analysis.zoom import Effort, neural_proposals
 from merganser.lisa.glitch import TEST_MASSES
-from merganser.neural.flow import MAF
 from merganser.progress import silent
 from merganser.runtime import computing
 from merganser.sampling.chains import Chains
+from merganser.sampling.mixture import Mixture
+from merganser.sampling.modes import Modes
 from tests import support
 
 SEED = int(os.environ.get("SEED", 2027))
@@ -30,24 +29,23 @@ def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
     segment = support.segment_of(support.record([source], rng, span=span))
     arrival = support.arrival(source)
     with computing():
-        peaks = climb(
-            segment, Trigger.at(source.binary, arrival, 4000.0), support.default_prior(span), rng
-        )
+        peaks = climb(segment, support.fit_near(source, segment), support.default_prior(span), rng)
         simulator, modes = peaks.simulator, peaks.modes
         noise = population.draws(segment, peaks.basis, arrival, rng)
         proposals = neural_proposals(
             peaks, CountingSimulator(simulator), Effort(), noise, rng, silent
         )
         proposal = next(proposals)
-        learned = proposal.chains.target.surrogate
+        trained = proposal.chains.target
+        learned, views = trained.surrogate, trained.atlas
         print("rounds", proposal.round, "loss", proposal.history.flow.validation[[0, -1]])
-        gaussian = replace(learned, flow=MAF.random(learned.flow.size, 19, 1, 4, 1, rng))
+        gaussian = replace(learned, identity=True)
 
         def intervals(surrogate, data, truth):
-            target = NeuralTarget.given(data, simulator.chart, surrogate, True)
-            chains, _ = Chains.start(target, modes, 128, 4.0, rng).adapt(1, 4.0, rng)
-            points = chains.adapt(2, 1.0, rng)[0].run(16, 1, rng)[1].points[::2]
-            draws = simulator(points).source
+            target = replace(trained, surrogate=surrogate, summary=surrogate.compress(data))
+            chains, _ = Chains.start(target, modes, 64, 4.0, rng).adapt(1, rng)
+            points = chains.at(1.0).adapt(2, rng)[1][::4]
+            draws = simulator(points).located.source
             tree = xr.DataTree.from_dict(
                 {
                     "posterior": xr.Dataset({k: ("draw", v) for k, v in draws._asdict().items()}),
@@ -58,11 +56,12 @@ def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
             low, high = np.quantile(list(offsets.values()), [0.05, 0.95], axis=1)
             return (low < 0) & (high > 0), high - low
 
-        results = []
+        results, mixture = [], modes.mixture
         for number in range(COUNT):
-            truth = simulator(
-                modes.mean[:1] + rng.standard_normal(11) @ modes.factor[0].T
-            ).source.take(0)
+            best = Modes(
+                Mixture.build(np.ones(1), mixture.mean[:1], mixture.factor[:1]), modes.turns
+            )
+            truth = simulator(best.draw(views, 1, 1.0, rng)[0]).located.source.take(0)
             recording = support.record([truth], rng, span=span)
             if number % 2:
                 snr, width = (

@@ -9,16 +9,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from merganser.errors import InputError
     from merganser.output.model_file import load_model
+    from merganser.pipeline.calibration import calibrate
     from merganser.pipeline.configuration import config
     from merganser.pipeline.inference import Result, infer
     from merganser.pipeline.searching import search
     from merganser.pipeline.simulation import simulate
 
-__all__ = ["InputError", "Result", "config", "infer", "load_model", "search", "simulate"]
+__all__ = [
+    "InputError",
+    "Result",
+    "calibrate",
+    "config",
+    "infer",
+    "load_model",
+    "search",
+    "simulate",
+]
 
 _HOMES = {
     "InputError": "errors",
     "Result": "pipeline.inference",
+    "calibrate": "pipeline.calibration",
     "config": "pipeline.configuration",
     "infer": "pipeline.inference",
     "load_model": "output.model_file",

@@ -1,13 +1,18 @@
-"""Damped Gauss–Newton steps on the simulator, from several starts at once."""
+"""Damped Gauss–Newton steps on the simulator, from several starts at once.
+
+The steps and the covariances are in the first of the `Views`.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from merganser.analysis.chart import AMPLITUDES, DIMENSIONS, Chart
+from merganser.analysis.chart import DIMENSIONS, SIZE, Chart
 from merganser.analysis.simulator import CountingSimulator
+from merganser.analysis.views import Views
 from merganser.arrays import Host
+from merganser.sampling.atlas import enter, leave
 
 EVERY_COORDINATE = np.arange(DIMENSIONS)
 DAMPING = np.array([0, 1e-2, 1, 1e2, 1e4])
@@ -38,16 +43,19 @@ def ascend(
     axes = np.eye(DIMENSIONS)[free] * scale[:, None]
     step = np.array([1e-4, *[1e-3] * 4, *[1e-2] * 6])[free, None] / chart.snr
 
-    def residuals(positions: Float[Host, "starts each 11"]) -> Float[Host, "starts each size"]:
-        fit = simulate(positions.reshape(-1, DIMENSIONS))
+    def residuals(points: Float[Host, "starts each 11"], turns: Host) -> tuple[Host, Host]:
+        each = np.repeat(turns, points.shape[1])
+        fit = simulate(leave(Views(chart), points.reshape(-1, DIMENSIONS), each)[0])
         both = np.nan_to_num(np.hstack([fit.signal - data, wall * fit.excess]), nan=1e9)
-        return np.clip(both, -1e9, 1e9).reshape(*positions.shape[:2], -1)
+        both = np.clip(both, -1e9, 1e9).reshape(*points.shape[:2], -1)
+        return both, np.reshape(fit.position, points.shape)
 
     position, cost = starts.copy(), np.full(len(starts), np.inf)
     factor = np.empty((len(starts), len(free), len(free)))
     damping, active = np.ones(len(starts)), np.arange(len(starts))
     for _ in range(max_steps):
-        around = residuals(position[active, None] + np.pad(step * axes, [(1, 0), (0, 0)]))
+        point, turns = enter(Views(chart), position[active])
+        around, _ = residuals(point[:, None] + np.pad(step * axes, [(1, 0), (0, 0)]), turns)
         residual, slopes = around[:, 0], (around[:, 1:] - around[:, :1]) / step
         cost[active] = (residual**2).sum(axis=1) / 2
         directions, sizes, _ = np.linalg.svd(slopes[..., : len(data)], full_matrices=False)
@@ -58,8 +66,8 @@ def ascend(
         pull = sizes * (images @ residual[..., None])[..., 0]
         moves = (pull[:, None] / (sizes[:, None] ** 2 + ladder[..., None])) @ directions.mT
         moves /= np.maximum(np.abs(moves).max(axis=2, keepdims=True), 1)
-        trials = position[active, None] - moves @ axes
-        costs = (residuals(trials) ** 2).sum(axis=2) / 2
+        tried, trials = residuals(point[:, None] - moves @ axes, turns)
+        costs = (tried**2).sum(axis=2) / 2
 
         pick = np.arange(len(active)), costs.argmin(axis=1)
         gain = cost[active] - costs[pick]
@@ -67,7 +75,7 @@ def ascend(
         position[active[better]], cost[active[better]] = trials[pick][better], costs[pick][better]
         damping[active] = np.where(better, ladder[pick] * 0.3, damping[active] * 1e4)
         behind = np.maximum(cost[active] - cost.min() - DEPTH, 0)
-        active = active[np.where(better, gain > 0.01 + 0.005 * behind, damping[active] < 1e9)]
+        active = active[np.where(better, gain > 0.03 + 0.005 * behind, damping[active] < 1e9)]
         if not len(active):
             break
     order = np.argsort(cost)
@@ -77,16 +85,18 @@ def ascend(
 def fit_amplitudes(
     simulate: CountingSimulator, starts: Float[Host, "starts 11"]
 ) -> Float[Host, "starts 11"]:
-    """Solve for the four coordinates in which the signal is linear."""
-    trials = np.repeat(starts[:, None], 4, axis=1)
-    trials[..., AMPLITUDES] = 1e3 * np.eye(4)
-    basis = simulate(trials.reshape(-1, DIMENSIONS)).signal.reshape(len(starts), 4, -1) / 1e3
-    amplitudes = simulate.simulator.data @ np.linalg.pinv(basis)
-    return np.hstack([starts[:, : AMPLITUDES.start], amplitudes])
+    """Solve for the four coordinates in which the (2,2) signal is linear."""
+    views, trials = Views(simulate.simulator.chart), np.repeat(starts, 4, axis=0)
+    trials[:, SIZE:] = np.tile(1e3 * np.eye(4), (len(starts), 1))
+    basis = simulate(leave(views, trials, np.zeros(len(trials)))[0]).signal / 1e3
+    amplitudes = simulate.simulator.data @ np.linalg.pinv(basis.reshape(len(starts), 4, -1))
+    return leave(views, np.hstack([starts[:, :SIZE], amplitudes]), np.zeros(len(starts)))[0]
 
 
 def _scales(chart: Chart) -> Float[Host, " 11"]:
     """The widest that a step, or the Laplace approximation, may be in each coordinate."""
-    ratio, *spins = np.ptp(chart.prior[1:4], axis=1)
+    ratio, *spins = (marginal.high - marginal.low for marginal in chart.prior[1:4])
     binary = [0.3, ratio / 4, max(spins) / 5, max(spins) / 5]
-    return np.array([*binary, 1 / chart.pivot_frequency, 0.4, 0.5, *[chart.snr] * 4])
+    last = [chart.snr] * 4 if Views(chart).has_amplitudes else [0.5, 0.5, 1, 1]
+    scales = np.array([*binary, 1 / chart.pivot_frequency, 0.4, 0.5, *last])
+    return np.where(chart.idle, 1, scales)

@@ -11,7 +11,7 @@ from merganser.data.conditioning import Band
 from merganser.lisa.instrument import Instrument
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.source import Binary
-from merganser.lisa.waveform import NODES, strains
+from merganser.lisa.waveform import NODES, PHENOM_D
 
 PROPOSALS = 8192
 #: A proposal is covered by a template that loses less than this share of its SNR.
@@ -36,9 +36,9 @@ def build_bank(prior: Prior, instrument: Instrument, band: Band, duration: float
     """Pick random binaries until each proposal is near one. The same inputs give the same bank."""
     unit = np.random.default_rng(0).random((4, PROPOSALS))
     unit[0] **= 3  # light binaries make more cycles, and need far more templates
-    binaries = prior.binaries(unit)
+    binaries = Binary(*(each.quantile(x) for each, x in zip(prior, unit, strict=False)))
     frequency = np.geomspace(*band, NODES)
-    amplitude, phase, time = map(np.asarray, strains(binaries, frequency))
+    amplitude, phase, time = map(np.asarray, PHENOM_D.strains(binaries, frequency))
 
     heard = time > -duration
     power = snr_density(amplitude * heard, frequency, Spectrum(instrument))

@@ -3,50 +3,66 @@
 A position holds, in order:
 
 - log chirp mass, the mass difference δ = (m₁ − m₂)/M, the spin combination χ_PN that leads in the
-  phase, and χ_a = (χ₁ − χ₂)/2;
+  phase, and χ_a = (χ₁ − χ₂)/2. The chirp mass and χ_PN are counted from a ridge that follows δ and
+  χ_a. If either spin is fixed, χ₁ and χ₂ stand here themselves;
 - when the pivot frequency arrives, in seconds after the chart's epoch;
-- the longitude and the Mercator latitude in the constellation's frame at that epoch;
-- the two complex amplitudes z± that the constellation's plane sees at the pivot, in noise units.
+- the longitude and the Mercator latitude in the chart's frame;
+- the log of the (2,2) amplitude in noise units, log tan(ι/2), the polarisation angle
+  in the chart's frame, and the orbital phase at the pivot.
 
-The chirp mass and χ_PN are counted from a ridge that follows δ and χ_a.
+A fixed parameter's coordinate stays, and has no effect on the source. It keeps its isotropic prior
+if it is an angle, and is a standard normal otherwise, so the evidence does not change.
 """
 
 from typing import NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Complex, Float, Int
+from jax.scipy.stats import norm
+from jaxtyping import Bool, Float
 
 from merganser.analysis.prior import Prior
 from merganser.analysis.ridge import Ridge
-from merganser.arrays import Array, Host, Key
+from merganser.arrays import Array, Host
 from merganser.lisa.frames import Angles, rotate, wave_basis
-from merganser.lisa.source import Binary, Source
-from merganser.lisa.waveform import Strain
+from merganser.lisa.source import Binary, Source, Values
 from merganser.sampling.target import restrict
 
 DIMENSIONS = 11
-TIME, LONGITUDE, LATITUDE, AMPLITUDES = 4, 5, 6, slice(7, 11)
-#: The amplitude, in noise units, below which the prior's face-on spike is smoothed away.
-SOFTENING = 2.0
+TIME, LONGITUDE, LATITUDE, SIZE, TILT, POLARIZATION, PHASE = range(4, DIMENSIONS)
 
 Position = Float[Array, " 11"]
 
 
 class Pivot(NamedTuple):
-    """All that the prior needs of the waveform at the pivot frequency."""
+    """The (2,2) mode's rough SNR, face-on at 1 Mpc, and its phase and time at the pivot."""
 
-    log_amplitude: Float[Array, "*rows"]
+    log_snr: Float[Array, "*rows"]
+    phase: Float[Array, "*rows"]
     time: Float[Array, "*rows"]
+
+
+class Located(NamedTuple):
+    """The source at a position, and how the detector sees it.
+
+    `arrival` is when the merger reaches the chart's origin, and `delay` when the pivot does, after
+    the epoch. `scale` is the rough SNR that the source would have face-on.
+    """
+
+    source: Source
+    arrival: Values
+    delay: Values
+    local: Angles
+    scale: Values
+    pivot_phase: Values
 
 
 class Chart(eqx.Module):
     """The map from observed coordinates to sources, with the prior that it induces.
 
-    `axes` and `origin` are the constellation's at `epoch`. `gain` turns strain into noise units.
-    Longitudes cover the turn that starts an eighth of a turn before `longitude`.
+    `axes` and `origin` are the constellation's at `epoch`, but if a sky angle is fixed the axes
+    must be the ecliptic's. `centre` is near the best fit.
     """
 
     prior: Prior
@@ -55,138 +71,123 @@ class Chart(eqx.Module):
     axes: Float[Array, "3 3"]
     origin: Float[Array, " 3"]
     pivot_frequency: Float[Array, ""]
-    gain: Float[Array, ""]
     snr: Float[Array, ""]
-    longitude: Float[Array, ""]
+    centre: Position
+
+    @property
+    def idle(self) -> Bool[Host, " 11"]:
+        """The coordinates that are standard normals."""
+        marginals = *self.prior[:4], self.prior.coalescence_time, self.prior.luminosity_distance
+        fixed = [marginal.fixed for marginal in marginals]
+        return np.array([*fixed[:5], False, False, fixed[5], False, False, False])
+
+    def intrinsic(self, position: Position) -> Float[Array, " 4"]:
+        """All that the binary depends on."""
+        return position[:TIME] * ~self.idle[:TIME]
 
     def binary(self, position: Position) -> Binary:
-        log_mass, delta, leading, antisymmetric = self.ridge.bend(position)
-        symmetric = (leading - delta * antisymmetric) / _spin_weight(delta)
-        ratio = (1 - delta) / (1 + delta)
-        return Binary(
-            jnp.exp(log_mass), ratio, symmetric + antisymmetric, symmetric - antisymmetric
+        log_mass, delta, *spins = self.ridge.bend(self.intrinsic(position))
+        ratio = self.prior.mass_ratio.unless_fixed((1 - delta) / (1 + delta))
+        if self._combines_spins:
+            delta, (leading, antisymmetric) = _mass_difference(ratio), spins
+            symmetric = (leading - delta * antisymmetric) / _spin_weight(delta)
+            spins = [symmetric + antisymmetric, symmetric - antisymmetric]
+        values = zip(self.prior, (jnp.exp(log_mass), ratio, *spins), strict=False)
+        return Binary(*(marginal.unless_fixed(value) for marginal, value in values))
+
+    def sky(self, position: Position) -> tuple[Values, Values]:
+        """The longitude and latitude in the chart's frame."""
+        return (
+            self.prior.ecliptic_longitude.unless_fixed(position[LONGITUDE]),
+            self.prior.ecliptic_latitude.unless_fixed(jnp.arctan(jnp.sinh(position[LATITUDE]))),
         )
 
-    def source(self, position: Position, strain: Strain) -> Source:
-        """The source, given its strain at the pivot. (ψ, φ) is one of four equal choices."""
-        pivot = Pivot(jnp.log(strain.amplitude), strain.time)
-        circular, root, _ = self._polarisations(position)
-        distance, time = self._distance_and_time(position, root, pivot)
-        shift = 2 * np.pi * self.pivot_frequency * (position[TIME] - strain.time)
-        left, right = jnp.angle(circular) + strain.phase + shift
-        local = Angles(position[LONGITUDE], latitude(position), (right - left) / 4)
-        sky = rotate(local, self.axes.T)
-        return Source(
+    def locate(self, position: Position, pivot: Pivot) -> Located:
+        prior, sky = self.prior, self.sky(position)
+        ecliptic = rotate(Angles(*sky, 0.0), self.axes.T)
+        local = position[POLARIZATION]
+        if prior.polarization.fixed:
+            local = prior.polarization.low - ecliptic.polarization
+
+        travel, lag = self._travel(*sky), position[TIME] - pivot.time
+        if prior.coalescence_time.fixed:
+            lag = prior.coalescence_time.low - self.epoch + travel
+        advance = self._advance(pivot, lag)
+        phase = prior.phase.low + advance if prior.phase.fixed else position[PHASE]
+
+        inclination = prior.inclination.unless_fixed(2 * jnp.arctan(jnp.exp(position[TILT])))
+        at_1_mpc = jnp.exp(pivot.log_snr)
+        distance = at_1_mpc * _projection(inclination) * jnp.exp(-position[SIZE])
+        values = (
             *self.binary(position),
-            luminosity_distance=distance,
-            inclination=2 * jnp.arctan(jnp.sqrt(root[0] / root[1])),
-            polarization=sky.polarization,
-            phase=-(left + right) / 4,
-            ecliptic_longitude=sky.longitude,
-            ecliptic_latitude=sky.latitude,
-            coalescence_time=time,
+            distance,
+            inclination,
+            (local + ecliptic.polarization) % np.pi,
+            (phase - advance) % (2 * np.pi),
+            *ecliptic[:2],
+            self.epoch + (lag - travel),
+        )
+        source = Source(*(each.unless_fixed(x) for each, x in zip(prior, values, strict=True)))
+        scale = at_1_mpc / source.luminosity_distance
+        return Located(
+            source, self.epoch + lag, lag + pivot.time, Angles(*sky, local), scale, phase
         )
 
-    def arrival(self, position: Position, pivot: Pivot) -> Float[Array, ""]:
-        """When the merger reaches `origin`."""
-        return self.epoch + position[TIME] - pivot.time
+    def place(self, source: Source, pivot: Pivot) -> Position:
+        """The inverse of `locate`."""
+        delta, spins = _mass_difference(source.mass_ratio), (source.chi_1, source.chi_2)
+        if self._combines_spins:
+            antisymmetric = (spins[0] - spins[1]) / 2
+            spins = sum(spins) / 2 * _spin_weight(delta) + delta * antisymmetric, antisymmetric
+        bent = jnp.array([jnp.log(source.chirp_mass), delta, *spins]) * ~self.idle[:TIME]
+        ecliptic = Angles(source.ecliptic_longitude, source.ecliptic_latitude, source.polarization)
+        local = rotate(ecliptic, self.axes)
+        lag = source.coalescence_time - self.epoch + self._travel(*local[:2])
+        size = _projection(source.inclination) / source.luminosity_distance
+        others = [
+            lag + pivot.time,
+            local.longitude,
+            jnp.arcsinh(jnp.tan(local.latitude)),
+            jnp.log(size) + pivot.log_snr,
+            jnp.log(jnp.tan(source.inclination / 2)),
+            local.polarization,
+            (source.phase + self._advance(pivot, lag)) % (2 * np.pi),
+        ]
+        return jnp.append(self.ridge.unbend(bent), jnp.array(others)) * ~self.idle
 
-    def excess(self, position: Position, pivot: Pivot) -> Float[Array, " 6"]:
-        """How far the source lies outside each of the prior's ranges."""
-        root = self._polarisations(position)[1]
-        return self.prior.excess(
-            self.binary(position), *self._distance_and_time(position, root, pivot)
-        )
-
-    def log_prior(self, position: Position, pivot: Pivot) -> Float[Array, ""]:
+    def log_prior(self, position: Position, source: Source) -> Float[Array, ""]:
         """The normalised prior density of the position, Jacobian included."""
-        delta, sine = position[1], jnp.tanh(position[LATITUDE])
-        _, root, log_jacobian = self._polarisations(position)
-        masses_and_spins = 4 / ((1 + delta) ** 2 * _spin_weight(delta))
-        sky = (1 - sine**2) / (4 * np.pi)
-        orientation = 2 * self.gain / (root.sum() ** 4 * (4 * np.pi) ** 2)
-        value = jnp.log(masses_and_spins * sky * orientation) + pivot.log_amplitude + log_jacobian
-        turn = (position[LONGITUDE] - self.longitude + np.pi / 4) / (2 * np.pi)
-        inside = (self.excess(position, pivot) == 0).all() & (turn >= 0) & (turn < 1)
-        return restrict(value + self.prior.log_density(), inside)
+        spins = 2 / _spin_weight(_mass_difference(source.mass_ratio)) if self._combines_spins else 1
+        binary = source.chirp_mass, (1 + source.mass_ratio) ** 2 / 2, spins, 1, 1, 1, 1
+        slopes = jnp.array([*binary, source.luminosity_distance, 1, 1, 1])
+        isotropy = 16 * np.pi**3 * (jnp.cosh(position[LATITUDE]) * jnp.cosh(position[TILT])) ** 2
+        value = jnp.log(slopes[~self.idle].prod() / isotropy) + self.prior.log_density(source)
+        value += norm.logpdf(position[self.idle]).sum()
+        return restrict(value, (self.prior.excess(source) == 0).all())
 
-    def features(self, position: Position) -> Float[Array, " 19"]:
-        """The network's inputs. They are smooth over the whole sky and the signal is almost linear
-        in them: the last ten are the wave's strain tensor in the constellation's frame."""
-        (left, right), _, _ = self._polarisations(position)
-        sine = jnp.tanh(position[LATITUDE])
-        cosine, up, down = 1 / jnp.cosh(position[LATITUDE]), 1 + sine, 1 - sine
-        turn = jnp.exp(1j * position[LONGITUDE])
-        tensor = jnp.array(
-            [
-                turn**2 * (left * up**2 + right * down**2),
-                turn * cosine * (left * up - right * down),
-                cosine**2 * (left + right),
-                turn.conj() * cosine * (left * down - right * up),
-                turn.conj() ** 2 * (left * down**2 + right * up**2),
-            ]
-        )
-        others = jnp.array([position[1] ** 2, cosine * turn.real, cosine * turn.imag, sine])
-        return jnp.concatenate([position[: TIME + 1], others, tensor.real, tensor.imag])
+    @property
+    def _combines_spins(self) -> bool:
+        return not (self.prior.chi_1.fixed or self.prior.chi_2.fixed)
 
-    def random_image(self, key: Key, position: Position) -> Position:
-        """The position in one of the seven other sky modes."""
-        return self.image(position, jax.random.randint(key, (), 1, 8))
+    def _travel(self, longitude: Values, latitude: Values) -> Values:
+        """From the barycentre to the origin."""
+        return (wave_basis(longitude, latitude)[0] * (self.axes @ self.origin)).sum()
 
-    def image(self, position: Position, mode: Array) -> Position:
-        """The position `mode % 4` quarter turns on, and mirrored in the plane if `mode` ≥ 4."""
-        start = self.longitude - np.pi / 4
-        longitude = start + (position[LONGITUDE] - start + mode * np.pi / 2) % (2 * np.pi)
-        sky = jnp.array([longitude, position[LATITUDE] * (1 - 2 * (mode // 4))])
-        return jnp.concatenate([position[:LONGITUDE], sky, position[AMPLITUDES]])
-
-    def _polarisations(
-        self, position: Position
-    ) -> tuple[Complex[Array, " 2"], Float[Array, " 2"], Float[Array, ""]]:
-        """The circular amplitudes a, their √|a|, and log(|∂a/∂z| Π|a|^(−3/2)).
-
-        z± = exp(±2iλ) [a₁(1 ± sin β)² + a₂(1 ∓ sin β)²] / 4, except within the noise of the plane,
-        where that map is singular, and of a = 0, where the prior is.
-        """
-        sine = jnp.tanh(position[LATITUDE])
-        turn = jnp.exp(2j * position[LONGITUDE])
-        plus = jax.lax.complex(position[7], position[8]) * turn.conj()
-        minus = jax.lax.complex(position[9], position[10]) * turn
-        even = 2 / (1 + sine**2)
-        odd = jnp.where(sine < 0, -1, 1) / jnp.sqrt(sine**2 + self.snr**-2)
-        raw = (even * (plus + minus) + np.array([1, -1]) * odd * (plus - minus)) / 2
-        square = raw.real**2 + raw.imag**2
-        radius = jnp.sqrt(square + SOFTENING**2)
-        share = square / radius**2
-        jacobian = (even * odd) ** 2 * jnp.prod((4 - 3 * share) / (radius * jnp.sqrt(radius)))
-        return raw * (share * jnp.sqrt(share)), share * jnp.sqrt(radius), jnp.log(jacobian)
-
-    def _distance_and_time(
-        self, position: Position, root: Float[Array, " 2"], pivot: Pivot
-    ) -> tuple[Float[Array, ""], Float[Array, ""]]:
-        k = wave_basis(position[LONGITUDE], latitude(position))[0]
-        time = self.arrival(position, pivot) - k @ (self.axes @ self.origin)
-        return self.gain * jnp.exp(pivot.log_amplitude) / root.sum() ** 2, time
+    def _advance(self, pivot: Pivot, lag: Values) -> Values:
+        """The orbital phase at the pivot, less the source's, for a merger `lag` after the epoch."""
+        return pivot.phase / 2 + np.pi * self.pivot_frequency * lag
 
 
-def binary_coordinates(binaries: Binary) -> Float[Host, "rows 4"]:
-    """The first four coordinates, where the ridge is flat."""
-    mass, ratio, chi_1, chi_2 = map(np.asarray, binaries)
-    delta, antisymmetric = (1 - ratio) / (1 + ratio), (chi_1 - chi_2) / 2
-    leading = (chi_1 + chi_2) / 2 * _spin_weight(delta) + delta * antisymmetric
-    return np.stack([np.log(mass), delta, leading, antisymmetric], axis=1)
+def _mass_difference(ratio: Values) -> Values:
+    return (1 - ratio) / (1 + ratio)
 
 
-def sky_mode(positions: Float[Host, "rows 11"], reference: Position) -> Int[Host, " rows"]:
-    """Quarter turns from the reference, plus 4 on the other side of the constellation's plane."""
-    quarter = np.round((positions[:, LONGITUDE] - reference[LONGITUDE]) / (np.pi / 2)) % 4
-    return np.asarray(quarter + 4 * (positions[:, LATITUDE] * reference[LATITUDE] < 0), int)
-
-
-def latitude(position: Position) -> Float[Array, ""]:
-    return jnp.arctan(jnp.sinh(position[LATITUDE]))
-
-
-def _spin_weight(delta: Float[Array, "*rows"]) -> Float[Array, "*rows"]:
+def _spin_weight(delta: Values) -> Values:
     """1 − 76η/113."""
     return 1 - 19 / 113 * (1 - delta**2)
+
+
+def _projection(inclination: Values) -> Values:
+    """The (2,2) amplitude over a face-on source's."""
+    square = jnp.cos(inclination) ** 2
+    return jnp.sqrt((1 + 6 * square + square**2) / 8)

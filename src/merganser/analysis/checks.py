@@ -7,10 +7,11 @@ from scipy import special
 
 from merganser.analysis.posterior import Posterior
 from merganser.data.segment import Segment
+from merganser.lisa.waveform import Waveform
 from merganser.neural.surrogate import NoiseDraws, Surrogate, held_out_scores
 from merganser.sampling.importance import efficiency, pareto_k
 
-DENSE_DRAWS = 32
+DENSE_DRAWS = 24
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,6 @@ class Check:
     limit: float
     passed: bool
     advice: str
-    #: Past its limit but harmless. Another round is tried while there are any left.
-    excused: bool = False
 
 
 def at_most(name: str, value: float, limit: float, advice: str) -> Check:
@@ -59,7 +58,7 @@ def sampling_checks(posterior: Posterior, effective_samples: int) -> list[Check]
     bounded = special.softmax(log_weight).max() * len(log_weight) < 3
     return [
         at_least("importance_efficiency", efficiency(log_weight), 0.9, inaccurate),
-        Check("pareto_k", shape, 0.7, bool(shape <= 0.7 or bounded), inaccurate, shape > 0.7),
+        Check("pareto_k", shape, 0.7, bool(shape <= 0.7 or bounded), inaccurate),
         at_most(
             "outside_training_region",
             float(np.mean(posterior.reach > 1)),
@@ -70,10 +69,12 @@ def sampling_checks(posterior: Posterior, effective_samples: int) -> list[Check]
     ]
 
 
-def dense_check(posterior: Posterior, segment: Segment, rng: np.random.Generator) -> Check:
+def dense_check(
+    posterior: Posterior, segment: Segment, waveform: Waveform, rng: np.random.Generator
+) -> Check:
     """The scatter (nat) between the fast likelihood and a dense one of the reported parameters."""
     rows = rng.choice(len(posterior.log_likelihood), DENSE_DRAWS, replace=False)
-    dense = [segment.log_likelihood(posterior.sources.take(row)) for row in rows.tolist()]
+    dense = [segment.log_likelihood(posterior.sources.take(row), waveform) for row in rows.tolist()]
     return at_most(
         "dense_likelihood_error",
         float(np.std(dense - posterior.log_likelihood[rows])),

@@ -48,7 +48,7 @@ def is_merger(fit: Fit, window: Segment, remedies: Remedies) -> bool:
     ):
         return False
     whiten = window.conditioning[0].whiten
-    data, signal = (whiten(MICHELSON @ x) for x in (window.data, window.signal(fit.source)))
+    data, signal = (whiten(MICHELSON @ x) for x in (window.data, fit.signal(window)))
     quietest = ((2 * data - signal) * signal).sum(axis=1).min()
     if quietest > 25 + 0.005 * fit.gain:
         return True

@@ -8,157 +8,150 @@ from jaxtyping import Float
 
 from merganser.analysis.ascent import DEPTH, Summits, ascend, fit_amplitudes
 from merganser.analysis.bank import snr_density
-from merganser.analysis.chart import (
-    AMPLITUDES,
-    DIMENSIONS,
-    LATITUDE,
-    LONGITUDE,
-    TIME,
-    Chart,
-    binary_coordinates,
-)
+from merganser.analysis.chart import DIMENSIONS, LATITUDE, LONGITUDE, TIME, Chart, Pivot
+from merganser.analysis.crest import straighten, trace_crest
 from merganser.analysis.matched_filter import Trigger
-from merganser.analysis.nodes import NodeBasis
+from merganser.analysis.nodes import NodeBasis, Reference
 from merganser.analysis.prior import Prior
-from merganser.analysis.ridge import ACROSS, ALONG, Ridge
-from merganser.analysis.simulator import CountingSimulator, Simulator, binary_batch
+from merganser.analysis.ridge import Ridge
+from merganser.analysis.simulator import CountingSimulator, Simulator
+from merganser.analysis.views import Views
 from merganser.arrays import Array, Host
 from merganser.data.segment import Segment
 from merganser.lisa.frames import constellation_axes
 from merganser.lisa.orbits import Orbit
 from merganser.lisa.source import Source
-from merganser.lisa.waveform import BATCH, NODES, strains
-from merganser.runtime import in_batches
+from merganser.lisa.waveform import NODES, PHENOM_D, Waveform, dense_strain
+from merganser.sampling.atlas import enter, leave
 from merganser.sampling.mixture import Mixture
+from merganser.sampling.modes import Modes
 
-CREST_POINTS = 48
+MOST_MODES = 16
+#: The images of a fit that lies further below its peak (nat) may miss other peaks.
+NEAR_PEAK = 10.0
 
 
 @dataclass(frozen=True)
 class Fit:
     """A best fit. `gain` is twice its log-likelihood ratio: the SNR² that it explains."""
 
+    waveform: Waveform
     chart: Chart
     position: Float[Host, " 11"]
+    pivot: Pivot
     source: Source
     arrival: float
     snr: float
     gain: float
     log_mass_error: float
+    beat_its_images: bool
+
+    def signal(self, segment: Segment) -> Float[Host, "channels size"]:
+        return segment.signal(self.source, self.waveform)
 
 
 @dataclass(frozen=True)
 class Peaks:
-    """A simulator centred on the best fit, and a Laplace approximation at each peak, best first."""
+    """A simulator centred on the best fit, and a Laplace approximation at each peak."""
 
     simulator: Simulator
     basis: NodeBasis
-    modes: Mixture
+    modes: Modes
     simulator_calls: int
 
 
 def first_fit(segment: Segment, trigger: Trigger, prior: Prior) -> Fit:
-    """The best of the ascents from each of a trigger's templates."""
-    return _best(*_from_trigger(segment, trigger, prior))
-
-
-def refit(segment: Segment, fit: Fit) -> Fit:
-    """The best of the ascents from all eight sky images of an earlier fit."""
-    return _best(*_from_images(segment, fit)[:2])
-
-
-def climb(segment: Segment, trigger: Trigger, prior: Prior, rng: np.random.Generator) -> Peaks:
-    """Fit, straighten the coordinates around that fit, and climb to every sky mode in them."""
-    first, summits = _from_trigger(segment, trigger, prior)
-    fit = _best(first, summits)
-    chart = replace(fit.chart, ridge=_trace_ridge(first, summits, rng))
-    simulate, summits, basis = _from_images(segment, replace(fit, chart=chart))
-
-    chart = replace(chart, longitude=np.array(summits.position[0, LONGITUDE] % (2 * np.pi)))
-    wrapped = np.array([np.asarray(_images(chart, peak))[0] for peak in summits.position])
-    modes = _laplace_mixture(summits._replace(position=wrapped))
-    simulator = replace(simulate.simulator, chart=chart)
-    return Peaks(simulator, basis, modes, first.calls + simulate.calls)
-
-
-def _from_trigger(
-    segment: Segment, trigger: Trigger, prior: Prior
-) -> tuple[CountingSimulator, Summits]:
+    """The best of the IMRPhenomD ascents from each of a trigger's templates. Nothing is fixed."""
     chart, starts = _first_guess(segment, trigger, prior)
-    basis = NodeBasis.build(segment, trigger.binary, trigger.arrival_time[0])
-    simulate = CountingSimulator(Simulator.build(segment, chart, basis))
-    return simulate, ascend(simulate, fit_amplitudes(simulate, starts))
+    reference = Reference(PHENOM_D, trigger.binary, trigger.arrival_time[0], trigger.snr)
+    simulate = _simulator(segment, chart, reference)[0]
+    return _best(simulate, ascend(simulate, fit_amplitudes(simulate, starts)), False)
 
 
-def _from_images(segment: Segment, fit: Fit) -> tuple[CountingSimulator, Summits, NodeBasis]:
-    basis = NodeBasis.build(segment, fit.source.binary, fit.arrival)
-    simulate, best = CountingSimulator(Simulator.build(segment, fit.chart, basis)), fit.position
+def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None) -> Fit:
+    """Ascend from an earlier fit, in its waveform or another, and from its images if need be."""
+    reference = Reference(waveform or fit.waveform, fit.source.binary, fit.arrival, fit.snr)
+    simulate = _simulator(segment, fit.chart, reference)[0]
+    if fit.beat_its_images and not waveform:
+        start, summits = _cost(simulate, fit.position), ascend(simulate, fit.position[None])
+        if start < summits.cost[0] + NEAR_PEAK:
+            return _best(simulate, summits, True)
+    return _best(simulate, _from_images(simulate, fit.position), True)
+
+
+def climb(segment: Segment, fit: Fit, prior: Prior, rng: np.random.Generator) -> Peaks:
+    """Climb to every mode under a prior, and straighten the coordinates around the highest."""
+    chart = replace(fit.chart, prior=prior)
+    if prior.ecliptic_longitude.fixed or prior.ecliptic_latitude.fixed:
+        chart = replace(chart, axes=np.eye(3))
+    reference = Reference(fit.waveform, fit.source.binary, fit.arrival, fit.snr)
+    simulate, basis = _simulator(segment, chart, reference)
+    summits = _from_images(simulate, np.asarray(_place(chart, fit.source, fit.pivot)))
+
+    ridge, spread = trace_crest(simulate, summits, rng)
+    position = summits.position[summits.cost < summits.cost[0] + DEPTH]
+    chart = replace(chart, ridge=ridge, centre=summits.position[0])
+    simulate.simulator = replace(simulate.simulator, chart=chart)
+    summits = ascend(simulate, straighten(ridge, position), max_steps=1)
+    return Peaks(simulate.simulator, basis, _laplace_modes(chart, summits, spread), simulate.calls)
+
+
+def _simulator(
+    segment: Segment, chart: Chart, reference: Reference
+) -> tuple[CountingSimulator, NodeBasis]:
+    basis = NodeBasis.build(segment, reference, float(chart.pivot_frequency))
+    return CountingSimulator(Simulator.build(segment, reference.waveform, chart, basis)), basis
+
+
+def _from_images(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Summits:
+    """Ascend from the eight sky images, on every sheet that differs."""
+    simulator = simulate.simulator
+    views = Views(simulator.chart)
+    turns = np.arange(len(views.sheet_factors(simulator.waveform))) / views.sheets
     for _ in range(3):
-        start = ((simulate(best[None]).signal - simulate.simulator.data) ** 2).sum() / 2
-        summits = ascend(simulate, np.asarray(_images(fit.chart, best)))
+        start = _cost(simulate, best)
+        point, own = enter(views, best[None])
+        images = np.repeat(_images(views, point[0]), len(turns), axis=0)
+        summits = ascend(simulate, leave(views, images, np.tile(own + turns, views.images))[0])
         best = summits.position[0]
-        # Images of a fit that was far below the highest peak may have missed other peaks.
-        if start < summits.cost[0] + 10:
+        if start < summits.cost[0] + NEAR_PEAK:
             break
-    return simulate, summits, basis
+    return summits
 
 
-def _best(simulate: CountingSimulator, summits: Summits) -> Fit:
-    chart, position = simulate.simulator.chart, summits.position[0]
+def _cost(simulate: CountingSimulator, position: Float[Host, " 11"]) -> float:
+    return float(((simulate(position[None]).signal - simulate.simulator.data) ** 2).sum() / 2)
+
+
+def _best(simulate: CountingSimulator, summits: Summits, beat_its_images: bool) -> Fit:
+    simulator, position = simulate.simulator, summits.position[0]
     top = jax.tree.map(lambda rows: rows[0], simulate(position[None]))
     snr = float(np.linalg.norm(top.signal))
     return Fit(
-        chart=replace(chart, snr=np.array(max(snr, 1.0))),
+        waveform=simulator.waveform,
+        chart=replace(simulator.chart, snr=np.array(max(snr, 1.0))),
         position=position,
-        source=Source(*map(float, top.source)),
-        arrival=float(top.arrival),
+        pivot=top.pivot,
+        source=Source(*map(float, top.located.source)),
+        arrival=float(top.located.arrival),
         snr=snr,
         gain=2 * float(top.log_likelihood),
         log_mass_error=float(np.linalg.norm(summits.factor[0, 0])),
+        beat_its_images=beat_its_images,
     )
-
-
-def prefer_inside(
-    chart: Chart, draws: Float[Host, "rows 11"], count: int
-) -> Float[Host, "count 11"]:
-    """The first draws whose masses and spins are in the prior, and others if those are too few."""
-    chart = jax.device_put(chart)
-    values = np.array(in_batches(lambda rows: binary_batch(chart, rows), draws, size=BATCH)).T
-    low, high = np.array(chart.prior[:4]).T
-    outside = ((values < low) | (values > high)).any(axis=1)
-    return draws[np.argsort(outside, kind="stable")[:count]]
-
-
-def _trace_ridge(simulate: CountingSimulator, summits: Summits, rng: np.random.Generator) -> Ridge:
-    """Scatter δ and χ_a ever farther from the best fit, and climb to the crest from each point."""
-    peak, covariance = summits.position[0], summits.factor[0] @ summits.factor[0].T
-    along = np.linalg.cholesky(covariance[np.ix_(ALONG, ALONG)])
-    directions = np.linalg.solve(along, covariance[ALONG]) * (np.arange(DIMENSIONS) <= TIME)
-    ridge = Ridge.flat(peak[ALONG], 3 * np.sqrt(covariance[ALONG, ALONG]))
-    for width in (1.5, 5.0):
-        chart = replace(simulate.simulator.chart, ridge=ridge)
-        simulate.simulator = replace(simulate.simulator, chart=chart)
-        draws = peak + width * rng.standard_normal((32 * CREST_POINTS, 2)) @ directions
-        starts = prefer_inside(chart, draws, CREST_POINTS)
-        crest = ascend(simulate, starts, np.r_[ACROSS, TIME, AMPLITUDES], wall=0.0, max_steps=4)
-        ridge = ridge.straightened(crest.position, np.exp((crest.cost[0] - crest.cost) / 15))
-    return ridge
 
 
 def _first_guess(segment: Segment, trigger: Trigger, prior: Prior) -> tuple[Chart, Host]:
     """A chart whose pivot is where the signal is loudest, and a start for each template."""
-    frequency = np.geomspace(*segment.band, NODES)
-    strain = strains(trigger.binaries, frequency)
-    amplitude, time = np.asarray(strain.amplitude), np.asarray(strain.time)
-    emitted = trigger.arrival_time[0] + time[0]
+    frequency = np.geomspace(*segment.band, 4096)
+    amplitude, _, time = map(np.asarray, dense_strain(trigger.binary, frequency))
+    emitted = trigger.arrival_time[0] + time
     heard = np.interp(emitted, segment.span.times, ~segment.missing, left=0, right=0) + 1e-6
-    power = snr_density(amplitude[0] * heard, frequency, segment.spectrum)
+    power = snr_density(amplitude * heard, frequency, segment.spectrum)
     pivot = np.abs(frequency - np.average(frequency, weights=power)).argmin()
-    arrival = trigger.arrival_time + time[:, pivot]
+    at_pivot = PHENOM_D.strains(trigger.binaries, np.full(NODES, frequency[pivot]))
+    arrival = trigger.arrival_time + at_pivot.time[:, 0]
 
-    # A face-on source overhead gives |A| = |E| = 3√2 |h · transfer|, and four times that in TDI 2.
-    size = 3 * np.sqrt(2) * 4.0**segment.instrument.second_generation
-    snr_at_1_mpc = size * np.sqrt(8 * power.sum() * np.log(frequency[1] / frequency[0]))
     axes, origin = _pose(segment.instrument.orbit(arrival[0] - 1e4, arrival[0] + 1e4), arrival[0])
     chart = Chart(
         prior=prior,
@@ -167,26 +160,33 @@ def _first_guess(segment: Segment, trigger: Trigger, prior: Prior) -> tuple[Char
         axes=np.asarray(axes),
         origin=np.asarray(origin),
         pivot_frequency=np.array(frequency[pivot]),
-        gain=np.array(snr_at_1_mpc / amplitude[0, pivot]),
         snr=np.array(trigger.snr),
-        longitude=np.array(0.0),
+        centre=np.zeros(DIMENSIONS),
     )
     starts = np.zeros((len(arrival), DIMENSIONS))
-    starts[:, :TIME], starts[:, TIME] = binary_coordinates(trigger.binaries), arrival - arrival[0]
+    for start, binary in zip(starts, np.array(trigger.binaries).T, strict=True):
+        source = Source(*map(float, (*binary, *np.ones(7))))
+        start[:TIME] = np.asarray(_place(chart, source, Pivot(*np.zeros(3))))[:TIME]
+    starts[:, TIME] = arrival - arrival[0]
     starts[:, LONGITUDE] = np.arange(len(arrival)) * 5 * np.pi / 8
     starts[:, LATITUDE] = 0.6 * (-1) ** (np.arange(len(arrival)) // 2)
     return chart, starts
 
 
-def _laplace_mixture(summits: Summits) -> Mixture:
-    """The summits high enough to matter, less those within 1σ of a higher one."""
-    position, cost, factor = summits
+def _laplace_modes(chart: Chart, summits: Summits, spread: Float[Host, "11 rows"]) -> Modes:
+    """The highest summits, less those within 1σ of a higher one, widened along the crest."""
+    (point, turns), (_, cost, factor) = enter(Views(chart), summits.position), summits
     kept: list[int] = []
-    for i in np.flatnonzero(cost < cost[0] + DEPTH):
-        offsets = (np.linalg.solve(factor[j], position[i] - position[j]) for j in kept)
-        if all(np.linalg.norm(offset) > 1 for offset in offsets):
-            kept.append(int(i))
-    return Mixture.build(np.exp(2 * (cost[0] - cost[kept]) / DEPTH), position[kept], factor[kept])
+    for i in range(len(cost)):
+        offsets = (np.linalg.solve(factor[j], point[i] - point[j]) for j in kept)
+        if len(kept) < MOST_MODES and all(np.linalg.norm(offset) > 1 for offset in offsets):
+            kept.append(i)
+    weight = np.exp(2 * (cost[0] - cost[kept]) / DEPTH)
+    wide = np.linalg.qr(np.array([np.hstack([factor[i], spread]).T for i in kept])).R.mT
+    return Modes(Mixture.build(weight, point[kept], wide), turns[kept])
+
+
+_place = jax.jit(Chart.place)
 
 
 @jax.jit
@@ -195,5 +195,5 @@ def _pose(orbit: Orbit, time: Array) -> tuple[Array, Array]:
 
 
 @jax.jit
-def _images(chart: Chart, position: Array) -> Float[Array, "8 11"]:
-    return jax.vmap(chart.image, (None, 0))(position, np.arange(8))
+def _images(views: Views, point: Array) -> Float[Array, "8 11"]:
+    return jax.vmap(views.image, (None, None, 0))(point, np.array(0), np.arange(views.images))

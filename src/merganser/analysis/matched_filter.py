@@ -1,7 +1,6 @@
 """Filtering a few days of A and E, each with a free amplitude and phase, through the whole bank."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -34,12 +33,6 @@ class Trigger:
     binaries: Binary
     arrival_time: Float[Host, " candidates"]
     snr: float
-
-    @classmethod
-    def at(cls, binary: Binary, arrival: float, snr: float) -> Self:
-        """A merger that is already known."""
-        binaries = Binary(*(np.full(CANDIDATES, value) for value in binary))
-        return cls(binaries, np.full(CANDIDATES, arrival), snr)
 
     @property
     def binary(self) -> Binary:

@@ -1,4 +1,4 @@
-"""The analysis of one merger, from its trigger to its verdict."""
+"""The analysis of one merger, from its best fit to its verdict."""
 
 from dataclasses import dataclass, field
 from itertools import islice
@@ -14,20 +14,20 @@ from merganser.analysis.checks import (
     learned_noise_checks,
     sampling_checks,
 )
-from merganser.analysis.climb import Peaks, climb
+from merganser.analysis.climb import Fit, Peaks, climb
 from merganser.analysis.learned_noise import NoiseSource, slack_around
 from merganser.analysis.likelihoods import NeuralTarget
-from merganser.analysis.matched_filter import Trigger
 from merganser.analysis.posterior import Posterior, draw_posterior
 from merganser.analysis.prior import Prior
 from merganser.analysis.residual import residual_checks
 from merganser.analysis.simulator import CountingSimulator, Simulator
+from merganser.analysis.views import Views
 from merganser.analysis.zoom import FIRST_WIDTH, Effort, exact_proposals, neural_proposals
 from merganser.data.segment import Segment
 from merganser.neural.surrogate import History
 from merganser.progress import Progress
 from merganser.sampling.chains import NoSupportError
-from merganser.sampling.mixture import Mixture
+from merganser.sampling.modes import Modes
 
 Likelihood = Literal["neural", "exact"]
 MAX_ATTEMPTS = 3
@@ -48,7 +48,7 @@ class Model(NamedTuple):
 
     likelihood: NeuralTarget
     simulator: Simulator
-    modes: Mixture
+    modes: Modes
     history: History
 
 
@@ -64,18 +64,17 @@ class Findings:
 
 
 def analyse_merger(
-    segment: Segment, trigger: Trigger, plan: Plan, rng: np.random.Generator, progress: Progress
+    segment: Segment, fit: Fit, plan: Plan, rng: np.random.Generator, progress: Progress
 ) -> Findings:
     """Climb, zoom, sample and check, with further rounds while the sampling checks fail."""
     progress("climb", 0.0)
-    peaks, effort = climb(segment, trigger, plan.prior, rng), plan.effort
+    peaks, effort = climb(segment, fit, plan.prior, rng), plan.effort
     simulate = CountingSimulator(peaks.simulator, peaks.simulator_calls)
     fit_checks = _fit_checks(segment, peaks, simulate, plan.learned, rng)
     if not fit_checks[0].passed:
         return Findings(fit_checks, simulate.calls)
 
-    arrival = trigger.arrival_time[0]
-    noise = plan.learned.draws(segment, peaks.basis, arrival, rng) if plan.learned else None
+    noise = plan.learned.draws(segment, peaks.basis, fit.arrival, rng) if plan.learned else None
     if plan.likelihood == "neural":
         proposals = neural_proposals(peaks, simulate, effort, noise, rng, progress)
     else:
@@ -83,17 +82,17 @@ def analyse_merger(
     try:
         for proposal in islice(proposals, MAX_ATTEMPTS):
             chains, size = proposal.chains, effort.effective_samples
-            posterior = draw_posterior(chains, peaks, simulate, size, rng, progress)
+            posterior = draw_posterior(chains, simulate, size, rng, progress)
             simulate.calls += posterior.evaluations * (plan.likelihood == "exact")
             checks = sampling_checks(posterior, size)
-            if all(check.passed and not check.excused for check in checks):
+            if all(check.passed for check in checks):
                 break
     except NoSupportError:
         advice = "No network could be trained around this fit. Try --likelihood exact."
         return Findings([at_least("chains_started", 0, 1, advice), *fit_checks], simulate.calls)
 
     progress("check", 0.0)
-    checks += [dense_check(posterior, segment, rng), *fit_checks]
+    checks += [dense_check(posterior, segment, fit.waveform, rng), *fit_checks]
     model = None
     if isinstance(chains.target, NeuralTarget) and proposal.history:
         model = Model(chains.target, peaks.simulator, peaks.modes, proposal.history)
@@ -109,9 +108,10 @@ def _fit_checks(
     rng: np.random.Generator,
 ) -> list[Check]:
     """Whether the prior reaches the best fit, and then what that fit leaves in the data."""
-    position = np.asarray(peaks.modes.mean[0])
-    around = simulate(np.vstack([position, peaks.modes.widened(FIRST_WIDTH).draw(511, rng)]))
-    best = around.source.take(0)
+    views, waveform = Views(peaks.simulator.chart), peaks.simulator.waveform
+    draws = peaks.modes.draw(views, 511, FIRST_WIDTH, rng)[0]
+    around = simulate(np.vstack([peaks.modes.peaks(views)[0], draws]))
+    best = around.located.source.take(0)
     worst = Prior._fields[np.median(around.excess, axis=0).argmax()]
     cure = "Give data that hold the merger." if "time" in worst else f"Widen [prior] {worst}."
     overlap = at_least(
@@ -120,5 +120,6 @@ def _fit_checks(
         0.005,
         f"The best fit has {worst} = {getattr(best, worst):.6g}, far outside the prior. {cure}",
     )
-    arrival = float(around.arrival[0])
-    return [overlap, *residual_checks(segment, best, arrival, slack_around(arrival, learned))]
+    arrival = float(np.asarray(around.located.arrival)[0])
+    slack = slack_around(arrival, learned)
+    return [overlap, *residual_checks(segment, best, waveform, arrival, slack)]

@@ -1,29 +1,36 @@
 """From adapted chains to equally weighted draws of the exact posterior."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from merganser.analysis.chart import sky_mode
-from merganser.analysis.climb import Peaks
+from merganser.analysis.chart import SIZE
 from merganser.analysis.likelihoods import NeuralTarget, exact_log_likelihood
 from merganser.analysis.simulator import CountingSimulator
 from merganser.arrays import Host
+from merganser.lisa.cosmology import redshift
 from merganser.lisa.frames import Angles, to_constellation
 from merganser.lisa.orbits import Orbit
-from merganser.lisa.source import Source, Values, unfold_symmetries
+from merganser.lisa.source import Source, Values
 from merganser.progress import Progress
 from merganser.runtime import in_batches
-from merganser.sampling.chains import Chains, Run
+from merganser.sampling.atlas import enter
+from merganser.sampling.chains import DRAWS_PER_BLOCK, Chains, Run
 from merganser.sampling.diagnostics import Convergence, convergence
 from merganser.sampling.importance import log_evidence, resample
 from merganser.sampling.target import evaluate
 
-#: Draws for each effective sample asked for, and the least share of them that must be effective.
-OVERSAMPLING, INDEPENDENCE = 2, 0.75
-MAX_THINNING = 32
+#: Draws for each effective sample asked for, and the fewest that show whether a chain has mixed.
+OVERSAMPLING, LEAST_DRAWS = 2, 128
+#: Chains run until they beat the checks by this much, for reweighting will cost a little.
+MARGIN, R_HAT_GOAL = 1.25, 0.007
+#: The mixtures are refitted to a slow run at these thinnings, and the run starts again.
+REFITS = (1, 3)
+MOST_TRANSITIONS = 8000
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,6 @@ class Posterior:
 
 def draw_posterior(
     chains: Chains,
-    peaks: Peaks,
     simulate: CountingSimulator,
     effective_samples: int,
     rng: np.random.Generator,
@@ -60,32 +66,34 @@ def draw_posterior(
 ) -> Posterior:
     """Run the chains, and resample their draws by exact over sampled posterior density."""
     progress("sample", 0.0)
-    chains, run = _independent_draws(chains, OVERSAMPLING * effective_samples, rng)
+    chains, run = _independent_draws(chains, effective_samples, rng)
     progress("reweight", 0.0)
-    target, points = chains.target, run.points
+    target = chains.target
+    sampled = evaluate(target, run.points, 1.0, rng)
+    points, log_posterior = np.asarray(sampled.position), np.asarray(sampled.marginal)
     exact = simulate(points)
-    log_posterior = np.asarray(evaluate(target, points).tempered(1.0))
-    log_weight = np.asarray(exact.log_prior + exact_log_likelihood(target, exact) - log_posterior)
-    log_z = log_evidence(target, chains.tuning.mixture, points, log_posterior, log_weight, rng)
+    log_weight = np.asarray(exact.log_prior - sampled.log_prior)
+    log_weight += exact_log_likelihood(target, exact) - sampled.log_likelihood
+    mixtures = [tuning.mixtures[0] for tuning in chains.tunings]
+    log_z = log_evidence(target, mixtures, points, log_posterior, log_weight, rng)
 
     progress("reweight", 0.7)
     rows = resample(log_weight, len(points), rng)
-    sources = unfold_symmetries(exact.source.take(rows), rng)
-    variables = _variables(sources, peaks.simulator.orbit)
-    # The coordinates join in because unfolding hides how well the chains mix in phase.
-    every = np.column_stack([*variables.values(), points[rows]])
+    sources, log_likelihood = exact.located.source.take(rows), exact.log_likelihood[rows]
+    variables = _variables(sources, simulate.simulator.orbit)
+    # The first view joins in because the four sheets hide how well the chains mix in phase.
+    every = np.column_stack([*variables.values(), enter(target.atlas, points[rows])[0]])
+    every = every[:, np.ptp(every, axis=0) > 0]
     return Posterior(
         chains=len(run.draws),
         sources=sources,
         variables=variables,
-        log_likelihood=np.asarray(exact.log_likelihood[rows]),
+        log_likelihood=np.asarray(log_likelihood),
         snr=np.linalg.norm(exact.signal, axis=1)[rows],
-        sky_mode=sky_mode(points[rows], peaks.modes.mean[0]),
+        sky_mode=sky_modes(variables, int(log_likelihood.argmax())),
         convergence=convergence(every.reshape(*run.draws.shape[:2], -1)),
         log_weight=log_weight,
-        reach=target.reach(np.asarray(exact.features))
-        if isinstance(target, NeuralTarget)
-        else None,
+        reach=target.reach(exact) if isinstance(target, NeuralTarget) else None,
         divergent_share=run.divergent_share,
         not_a_number=run.not_a_number,
         evaluations=chains.evaluations + 2 * len(points),
@@ -94,24 +102,43 @@ def draw_posterior(
     )
 
 
-def _independent_draws(chains: Chains, count: int, rng: np.random.Generator) -> tuple[Chains, Run]:
-    """Thin until the draws are nearly independent, since each will cost a waveform."""
-    thinning, each = 1, max(128, -(-count // len(chains.positions)))
+def sky_modes(variables: Mapping[str, Host], reference: int) -> Int[Host, " rows"]:
+    """Quarter turns from the reference row, plus 4 on the other side of the constellation."""
+    longitude, latitude = variables["constellation_longitude"], variables["constellation_latitude"]
+    quarter = np.round((longitude - longitude[reference]) / (np.pi / 2)) % 4
+    return np.asarray(quarter + 4 * (latitude * latitude[reference] < 0), int)
+
+
+def _independent_draws(
+    chains: Chains, effective_samples: int, rng: np.random.Generator
+) -> tuple[Chains, Run]:
+    """Run ever longer, and thin to a fixed number of draws, since each will cost a waveform."""
+    each = -(-OVERSAMPLING * effective_samples // len(chains.positions))
+    each = max(LEAST_DRAWS, each + -each % DRAWS_PER_BLOCK)
+    chains, run = chains.run(each, rng)
     while True:
-        chains, run = chains.run(each, thinning, rng)
-        size, r_hat = convergence(run.draws)
-        share = np.min(size) / len(run.points)
-        if (share >= INDEPENDENCE and np.max(r_hat) < 1.007) or thinning == MAX_THINNING:
-            return chains, run
-        if thinning >= 4:
-            chains = chains.refitted(run.points, rng)
-        thinning = int(np.fmin(thinning * np.clip(1.3 / share, 2, 4), MAX_THINNING))
+        thinning = run.draws.shape[1] // each
+        thinned = run._replace(draws=run.draws[:, thinning - 1 :: thinning])
+        first, second = (enter(chains.target.atlas, thinned.points, view)[0] for view in (0, 1))
+        points = np.hstack([first, second[:, SIZE:]])
+        size, r_hat = convergence(points.reshape(*thinned.draws.shape[:2], -1))
+        shortfall = max(MARGIN * effective_samples / np.min(size), (np.max(r_hat) - 1) / R_HAT_GOAL)
+        if shortfall <= 1 or thinning * each >= MOST_TRANSITIONS * max(1, each / 512):
+            return chains, thinned
+        goal = thinning * np.fmin(1.1 * shortfall, 3)
+        if shortfall > 3 and thinning in REFITS:
+            chains, run = chains.refitted(thinned.points, rng, 3).run(int(goal) * each, rng)
+        else:
+            chains, more = chains.run((math.ceil(goal) - thinning) * each, rng)
+            run = run.followed_by(more)
 
 
 def _variables(sources: Source, orbit: Orbit) -> dict[str, Host]:
     time, angles = in_batches(lambda rows: _in_constellation(rows, orbit), sources, size=4096)
     mass, *others = sources._asdict().items()
     masses = [("mass_1", sources.binary.mass_1), ("mass_2", sources.binary.mass_2)]
+    z = redshift(sources.luminosity_distance)
+    others += [("redshift", z), *((f"{name}_source", x / (1 + z)) for name, x in (mass, *masses))]
     local = [
         (f"constellation_{name}", x) for name, x in (("time", time), *angles._asdict().items())
     ]

@@ -12,7 +12,7 @@ from merganser.arrays import Host
 from merganser.data.bursts import SPECTRUM_TOLERANCE, Slack, loudest_burst, octave_bands
 from merganser.data.segment import Segment
 from merganser.lisa.source import Binary, Source
-from merganser.lisa.waveform import cutoff_frequency, dense_strain
+from merganser.lisa.waveform import Waveform, cutoff_frequency, dense_strain
 
 FALSE_ALARM = 2e-4
 HARMONICS = (1, 3, 4)
@@ -20,14 +20,13 @@ LAGS = np.linspace(-4, 4, 33)  # in periods of the cutoff frequency
 
 
 def residual_checks(
-    segment: Segment, best: Source, arrival: float, slack: Slack = np.zeros_like
+    segment: Segment, best: Source, waveform: Waveform, arrival: float, slack: Slack = np.zeros_like
 ) -> list[Check]:
     """`arrival` is when the best fit's merger reaches the constellation."""
-    spectrum = segment.fourier(segment.white - segment.whiten(segment.signal(best)))
+    spectrum = segment.fourier(segment.white - segment.whiten(segment.signal(best, waveform)))
     allowed = float(slack(segment.span.times).max())
     burst = loudest_burst(spectrum, segment, slack)
     harmonic = np.sqrt(loudest_harmonic(spectrum, segment, best.binary, arrival))
-    harmonic_p = special.chdtrc(2 * len(spectrum), max(harmonic - allowed, 0) ** 2)
     return [
         _noise_level(spectrum, segment, allowed**2),
         at_least(
@@ -39,12 +38,17 @@ def residual_checks(
         ),
         at_least(
             "residual_higher_modes",
-            min(1, len(HARMONICS) * len(LAGS) * harmonic_p),
+            harmonic_p_value(max(harmonic - allowed, 0) ** 2, segment),
             FALSE_ALARM,
-            f"The residual matches a higher harmonic with SNR {harmonic:.0f}. "
-            "IMRPhenomD has the (2,2) mode alone, so this posterior is biased.",
+            f"The residual of {waveform.name} matches a higher harmonic with SNR {harmonic:.0f}, "
+            "so this posterior is biased. Choose another --waveform, with higher modes.",
         ),
     ]
+
+
+def harmonic_p_value(power: float, segment: Segment) -> float:
+    """The chance that `loudest_harmonic` finds this SNR² in noise."""
+    return min(1, len(HARMONICS) * len(LAGS) * special.chdtrc(2 * segment.channels, power))
 
 
 def loudest_harmonic(

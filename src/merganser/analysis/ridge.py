@@ -12,7 +12,8 @@ from merganser.arrays import Array, Host
 
 #: The poorly measured coordinates (δ, χ_a), and those that follow them (log chirp mass, χ_PN).
 ALONG, ACROSS = [1, 3], [0, 2]
-POWERS = [(i, j) for i in range(5) for j in range(5 - i) if i + j >= 2]
+POWERS = [(i, j) for i in range(6) for j in range(5) if 2 <= i + j <= 5 and (i + j < 5 or j < 2)]
+TYPICAL_BEND = 0.05
 
 
 class Ridge(eqx.Module):
@@ -29,18 +30,31 @@ class Ridge(eqx.Module):
     def flat(cls, centre: Float[Host, " 2"], width: Float[Host, " 2"]) -> Self:
         return cls(centre, width, np.zeros((len(POWERS), 4)))
 
-    def straightened(self, crest: Float[Host, "rows 11"], weight: Float[Host, " rows"]) -> Self:
-        """The ridge under which these points, in this one's coordinates, would lie in a plane."""
+    def through(
+        self,
+        crest: Float[Host, "rows 11"],
+        weight: Float[Host, " rows"],
+        thickness: Float[Host, " 2"],
+    ) -> Self:
+        """The ridge under which these points, in a flat one's coordinates, would lie in a plane.
+
+        A thick sheet says little of its bend and needs none, so its coefficients shrink.
+        """
         u, v = ((crest[:, ALONG] - self.centre) / self.width).T
         design = np.stack([u**i * v**j for i, j in [*POWERS, (1, 0), (0, 1), (0, 0)]], axis=1)
-        height = (crest - crest[0])[:, ACROSS]
-        fit = np.linalg.lstsq(design * weight[:, None], height * weight[:, None], rcond=1e-5)[0]
-        coefficients = np.array(self.coefficients)
-        coefficients[:, ACROSS] += fit[: len(POWERS)]
+        penalty = np.eye(len(POWERS), design.shape[1]) / TYPICAL_BEND
+        coefficients = np.zeros((len(POWERS), 4))
+        for column, size in zip(ACROSS, thickness, strict=True):
+            rows = np.vstack([design * weight[:, None], penalty * size])
+            height = np.pad((crest - crest[0])[:, column] * weight, (0, len(POWERS)))
+            coefficients[:, column] = np.linalg.lstsq(rows, height, rcond=1e-8)[0][: len(POWERS)]
         return replace(self, coefficients=coefficients)
 
-    def bend(self, position: Float[Array, " 11"]) -> Float[Array, " 4"]:
+    def bend(self, straight: Float[Array, " 4"]) -> Float[Array, " 4"]:
         """Log chirp mass, δ, χ_PN and χ_a."""
-        u, v = (position[1:4:2] - self.centre) / self.width
+        u, v = (straight[1::2] - self.centre) / self.width
         terms = jnp.stack([u**i * v**j for i, j in POWERS])
-        return position[:4] + (terms[:, None] * self.coefficients).sum(axis=0)
+        return straight + (terms[:, None] * self.coefficients).sum(axis=0)
+
+    def unbend(self, bent: Float[Array, " 4"]) -> Float[Array, " 4"]:
+        return 2 * bent - self.bend(bent)

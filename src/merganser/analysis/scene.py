@@ -20,7 +20,7 @@ from merganser.data.segment import Segment
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.signal import smooth_step, tdi_signal
-from merganser.lisa.waveform import dense_strain
+from merganser.lisa.waveform import Waveform, dense_strain
 
 #: A merger's inspiral is subtracted from this long before its window.
 REACH = 10 * DAY
@@ -28,13 +28,17 @@ REACH = 10 * DAY
 
 @dataclass(frozen=True)
 class Setup:
-    """How data are conditioned. Without a spectrum, one is estimated for each stretch."""
+    """How data are conditioned. Without a spectrum, one is estimated for each stretch.
+
+    Without a waveform, a merger gets IMRPhenomD, or IMRPhenomHM if it shows higher modes.
+    """
 
     band: Band
     before_merger: float = 79_200.0
     after_merger: float = 7200.0
     spectrum: Spectrum | None = None
     channels: int = 2
+    waveform: Waveform | None = None
 
 
 class Merger(NamedTuple):
@@ -118,11 +122,11 @@ class Scene:
         """Take a fit, made on `segment`, out of the residual."""
         start, end = self.window(fit.arrival)
         reach = self.residual.between(start - REACH, end + DAY)
-        xyz = tdi_signal(fit.source, reach.instrument, reach.span)
+        xyz = tdi_signal(fit.source, reach.instrument, reach.span, fit.waveform)
         xyz *= smooth_step(reach.span.times, start - REACH, start - REACH / 2)
         signal = replace(reach, channels=TO_AET[: len(reach.channels)] @ xyz)
 
-        length = 2 * (len(segment.frequency) - 1)
+        length = segment.fourier_length
         window = signal.between(start, end)
         white = fft.irfft(fft.rfft(window.channels[:2], length) * segment.gain[:2])
         power = (white[:, : window.span.size] ** 2).sum(axis=0)

@@ -8,88 +8,136 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Complex, Float
 
-from merganser.analysis.chart import Chart, Pivot, Position
+from merganser.analysis.chart import Chart, Located, Pivot, Position
 from merganser.analysis.nodes import NodeBasis
 from merganser.arrays import Array, Host
 from merganser.data.segment import Segment
 from merganser.lisa.orbits import Orbit
+from merganser.lisa.phenom import Strain
 from merganser.lisa.response import tdi_spectrum
-from merganser.lisa.source import Binary, Source
-from merganser.lisa.waveform import BATCH, Strain, strain_batch
+from merganser.lisa.source import Binary, circular_amplitudes
+from merganser.lisa.waveform import BATCH, NODES, Waveform
 from merganser.runtime import in_batches
+
+
+class Factors(NamedTuple):
+    """A signal at the nodes is response × amplitude × exp(−i (phase + rate × delay)).
+
+    The amplitude, over the SNR, and the phase, from the pivot's, depend on the binary alone. The
+    response depends on the sky, and is linear in each mode's circular polarisations.
+    """
+
+    response: Complex[Array, "*rows channels nodes"]
+    amplitude: Complex[Array, "*rows nodes"]
+    phase: Float[Array, "*rows nodes"]
 
 
 class Simulated(NamedTuple):
     """Everything that follows from a position, for one or for each row."""
 
+    position: Float[Array, "*rows 11"]
     signal: Float[Array, "*rows size"]
     log_likelihood: Float[Array, "*rows"]
     log_prior: Float[Array, "*rows"]
-    excess: Float[Array, "*rows 6"]
-    features: Float[Array, "*rows 19"]
+    excess: Float[Array, "*rows 11"]
     pivot: Pivot
-    arrival: Float[Array, "*rows"]
-    source: Source
+    located: Located
+    factors: Factors | None
 
 
 class Simulator(eqx.Module):
-    """`frequency` holds the nodes and then the pivot. `data` is in the signals' basis."""
+    """`frequency` holds the nodes, the first of which is the pivot. `data` is in their basis.
 
+    `sensitivity` turns squared (2,2) amplitudes into a rough SNR².
+    """
+
+    waveform: Waveform = eqx.field(static=True)
     chart: Chart
     orbit: Orbit
     second_generation: Bool[Array, ""]
     start: Float[Array, ""]
-    frequency: Float[Array, " nodes_and_pivot"]
+    frequency: Float[Array, " nodes"]
     inverse_carrier: Complex[Array, " nodes"]
+    sensitivity: Float[Array, " dominant_nodes"]
     mixing: Float[Array, "channels 3"]
     matrix: Float[Array, "channels parts parts"]
     data: Float[Array, " size"]
 
     @classmethod
-    def build(cls, segment: Segment, chart: Chart, basis: NodeBasis) -> Self:
-        span = segment.span
+    def build(cls, segment: Segment, waveform: Waveform, chart: Chart, basis: NodeBasis) -> Self:
+        span, grid = segment.span, basis.grid
+        end = span.start + 2 * grid.length * span.cadence  # past a merger after the window
+        # A face-on source overhead gives |A| = |E| = 3√2 |h · transfer|, times 4 in TDI 2.
+        gain = 3 * np.sqrt(2) * 4.0**segment.instrument.second_generation
+        overhead = gain * segment.instrument.transfer(basis.frequency)
+        loudness = (basis.matrix[:2, : len(overhead)] ** 2).sum(axis=(0, 2))
         return cls(
+            waveform=waveform,
             chart=chart,
-            orbit=segment.instrument.orbit(span.start - basis.grid.lead, span.end + 1e4),
+            orbit=segment.instrument.orbit(span.start - grid.lead, end),
             second_generation=segment.instrument.second_generation,
             start=np.array(span.start),
-            frequency=np.append(basis.nodes, chart.pivot_frequency),
+            frequency=basis.frequency,
             inverse_carrier=1 / basis.carrier,
+            sensitivity=(loudness * np.abs(overhead / basis.carrier) ** 2)[:NODES],
             mixing=segment.mixing,
             matrix=basis.matrix,
             data=basis.coordinates(segment.white),
         )
 
+    @property
+    def rate(self) -> Float[Array, " nodes"]:
+        """How each node's phase grows with the pivot's delay (rad/s)."""
+        return np.pi * (2 * self.frequency - self.waveform.harmonics * self.frequency[0])
+
     def observe(self, position: Position, strain: Strain) -> Simulated:
         """One position, given the strain of its `waveform_binary` at `frequency`."""
-        at_nodes, at_pivot = (Strain(*(x[part] for x in strain)) for part in (slice(-1), -1))
-        binary = waveform_binary(self.chart, position)._asdict()
-        source = self.chart.source(position, at_pivot)._replace(**binary)
-        xyz = tdi_spectrum(
-            source, at_nodes, self.frequency[:-1], self.orbit, self.second_generation, self.start
+        chart, waveform = self.chart, self.waveform
+        size = jnp.sqrt(strain.amplitude[:NODES].real ** 2 @ self.sensitivity)
+        pivot = Pivot(jnp.log(size), strain.phase[0], strain.time[0])
+        located = chart.locate(position, pivot)
+        source = located.source
+        circular = located.scale * circular_amplitudes(
+            waveform.modes, source.inclination, source.polarization, located.pivot_phase
         )
-        ratio = (self.mixing[..., None] * xyz).sum(axis=1) * self.inverse_carrier
+        lag = 2 * np.pi * self.frequency * (located.arrival - chart.epoch)
+        xyz = tdi_spectrum(
+            source,
+            Strain(self.inverse_carrier, -lag, strain.time),
+            jnp.repeat(circular, np.array(waveform.counts), axis=1),
+            self.frequency,
+            self.orbit,
+            self.second_generation,
+            self.start,
+        )
+        factors = Factors(
+            (self.mixing[..., None] * xyz).sum(axis=1),
+            (strain.amplitude / size).astype(complex),
+            strain.phase - waveform.harmonics / 2 * pivot.phase - self.rate * pivot.time,
+        )
+        angle = factors.phase + self.rate * located.delay
+        ratio = factors.response * (factors.amplitude * (jnp.cos(angle) - 1j * jnp.sin(angle)))
         parts = jnp.concatenate([ratio.real, ratio.imag], axis=1)
         signal = jnp.concatenate([x @ matrix for x, matrix in zip(parts, self.matrix, strict=True)])
-        pivot = Pivot(jnp.log(at_pivot.amplitude), at_pivot.time)
         return Simulated(
+            position=position,
             signal=signal,
             log_likelihood=(self.data - signal / 2) @ signal,
-            log_prior=self.chart.log_prior(position, pivot),
-            excess=self.chart.excess(position, pivot),
-            features=self.chart.features(position),
+            log_prior=chart.log_prior(position, source),
+            excess=chart.prior.excess(source),
             pivot=pivot,
-            arrival=self.chart.arrival(position, pivot),
-            source=source,
+            located=located,
+            factors=factors,
         )
 
-    def __call__(self, positions: Float[Host, "rows 11"]) -> Simulated:
-        """Many positions."""
+    def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
+        """Many positions. The factors are large, so they are kept only on request."""
         simulator, frequency = jax.device_put((self, np.tile(self.frequency, (BATCH, 1))))
 
         def batch(rows: Host) -> Simulated:
-            strain = strain_batch(binary_batch(simulator.chart, rows), frequency)
-            return _observe_batch(simulator, rows, strain)
+            strain = self.waveform.batch(binary_batch(simulator.chart, rows), frequency)
+            simulated = _observe_batch(simulator, rows, strain)
+            return simulated if factors else simulated._replace(factors=None)
 
         return in_batches(batch, positions, size=BATCH)
 
@@ -101,9 +149,9 @@ class CountingSimulator:
         self.simulator = simulator
         self.calls = calls
 
-    def __call__(self, positions: Float[Host, "rows 11"]) -> Simulated:
+    def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
         self.calls += len(positions)
-        return self.simulator(positions)
+        return self.simulator(positions, factors)
 
 
 def waveform_binary(chart: Chart, position: Position) -> Binary:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from merganser.analysis.cleaning import is_leftover, is_merger, mitigate
-from merganser.analysis.climb import Fit, first_fit
+from merganser.analysis.climb import Fit, first_fit, refit
+from merganser.analysis.inspiral import find_inspiral
 from merganser.analysis.matched_filter import (
     CHUNK,
     LONGEST_TEMPLATE,
@@ -30,6 +31,8 @@ from merganser.progress import Progress
 
 #: A template must reach this SNR before a merger is fitted.
 TRIGGER_SNR = 8.0
+#: The same for the cruder templates of an inspiral.
+INSPIRAL_SNR = 6.5
 #: A burst is a glitch below this p-value for one tile. A year has 3 × 10⁷ tiles.
 GLITCH_P_VALUE = 3e-9
 LEAST_DATA = 1800.0  # s
@@ -60,10 +63,11 @@ class _Scan(NamedTuple):
 class Survey:
     """Fills a scene with the mergers and glitches between two times."""
 
-    def __init__(self, scene: Scene, prior: Prior) -> None:
+    def __init__(self, scene: Scene, prior: Prior, bank: MatchedFilter | None = None) -> None:
+        """`bank` is that of an earlier survey with the same prior, instrument, band and cadence."""
         residual = scene.residual
         self.scene, self.prior = scene, prior
-        self.filter = MatchedFilter(
+        self.filter = bank or MatchedFilter(
             prior, residual.instrument, scene.setup.band, residual.span.cadence
         )
         self.no_merger: list[Interval] = []
@@ -94,6 +98,20 @@ class Survey:
                 stale.add(i)
                 events[i] += 1
         self.best_snr = max(scan.best_snr for scan in scans)
+
+    def seek_inspiral(self, time_left: float) -> None:
+        """Look for one merger about `time_left` seconds after the data end."""
+        scene, end = self.scene, self.scene.residual.span.end
+        interval = scene.window(end + time_left)
+        if not _has_data(scene.segment(interval, Spectrum(scene.residual.instrument))):
+            return
+        window = scene.segment(interval, scene.spectrum(interval))
+        trigger = find_inspiral(window, time_left, self.prior)
+        if trigger.snr < INSPIRAL_SNR:
+            return
+        fit = first_fit(window, trigger, self.prior)
+        if is_merger(fit, window, fit_remedies(window, _burst_under(fit, window, window))):
+            self._add_merger(fit, window)
 
     def _segment(self, interval: Interval, spectrum: Spectrum) -> Segment:
         notches = self.scene.inspirals(interval, spectrum)
@@ -150,6 +168,8 @@ class Survey:
         overlapped = [
             m for m in scene.mergers if abs(m.fit.arrival - fit.arrival) < window.span.duration
         ]
+        if scene.setup.waveform not in (None, fit.waveform):
+            fit = refit(window, fit, scene.setup.waveform)
         scene.subtract(fit, window)
         relax(scene, overlapped)
         # What the waveform leaves of a merger is not another one.
@@ -178,7 +198,7 @@ def _has_data(segment: Segment) -> bool:
 
 def _burst_under(fit: Fit, window: Segment, stretch: Segment) -> Burst:
     """The loudest burst in the data where the fitted signal has its own loudest."""
-    own = loudest_burst(window.fourier(window.whiten(window.signal(fit.source))), window)
+    own = loudest_burst(window.fourier(window.whiten(fit.signal(window))), window)
     reach = 4 * own.resolution + 600
     elsewhere = _hiding([(-np.inf, own.time - reach), (own.time + reach, np.inf)])
     return loudest_burst(stretch.fourier(stretch.white), stretch, elsewhere)

@@ -1,26 +1,23 @@
 """Rounds of simulation and training that close in on the posterior."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
-from merganser.analysis.climb import Peaks, prefer_inside
-from merganser.analysis.likelihoods import (
-    ExactTarget,
-    NeuralTarget,
-    exact_log_likelihood,
-    training_set,
-)
-from merganser.analysis.simulator import CountingSimulator, Simulated
-from merganser.arrays import Array, Host
-from merganser.neural.surrogate import Architecture, History, NoiseDraws, fit_surrogate
+from merganser.analysis.climb import Peaks
+from merganser.analysis.crest import prefer_inside
+from merganser.analysis.likelihoods import ExactTarget, NeuralTarget, exact_log_likelihood
+from merganser.analysis.simulator import CountingSimulator
+from merganser.analysis.views import Views
+from merganser.arrays import Host
+from merganser.neural.surrogate import Architecture, History, NoiseDraws
 from merganser.progress import Progress
 from merganser.sampling.chains import Chains
-from merganser.sampling.target import Target, evaluate
+from merganser.sampling.target import evaluate
 
 #: Training sets come from the posterior at this temperature, which doubles its width.
 TEMPERATURE = 4.0
@@ -28,19 +25,19 @@ TEMPERATURE = 4.0
 FIRST_WIDTH = 2.5
 #: Learned noise can pull the posterior far from the Gaussian peak, so its sets are wider still.
 LEARNED_NOISE_BREADTH = 2.5
-STAGES = 4
-TRIAL_DRAWS = 512
-#: A network is ready when its errors (nat) on the posterior and the tempered one are below these.
-ERROR_GOAL, TEMPERED_ERROR_GOAL = 0.1, 0.5
+STAGES = 3
+#: The tempered posterior is explored when the network's error there (nat, over the temperature)
+#: and the share of it outside the training region are below these.
+ERROR_GOAL, OUTSIDE_GOAL = 0.4, 0.05
 
 
 @dataclass(frozen=True)
 class Effort:
     """How much work a run may do, and what it must deliver."""
 
-    simulations: int = 4096
+    simulations: int = 2048
     max_rounds: int = 8
-    chains: int = 128
+    chains: int = 64
     effective_samples: int = 10_000
     architecture: Architecture = field(default_factory=Architecture)
 
@@ -61,65 +58,59 @@ def neural_proposals(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Iterator[Proposal]:
-    """Train until the network is ready, and again each time the caller asks for a better one."""
-    simulator = peaks.simulator
+    """Train until the tempered posterior is explored, and again when the caller asks for more."""
+    chart, temperature = peaks.simulator.chart, _temperature(peaks)
     breadth = LEARNED_NOISE_BREADTH if noise else 1.0
-    first = peaks.modes.widened(FIRST_WIDTH * breadth).draw(8 * effort.simulations, rng)
-    simulated = simulate(prefer_inside(simulator.chart, first, effort.simulations))
+    first = peaks.modes.draw(Views(chart), 8 * effort.simulations, FIRST_WIDTH * breadth, rng)[0]
+    simulated = simulate(prefer_inside(chart, first, effort.simulations), factors=True)
+    hot, explored = None, False
     for number in range(1, effort.max_rounds + 1):
-        stage = f"round {number}"
-        progress(stage, 0.0)
-        surrogate, history = fit_surrogate(
-            training_set(simulated), _relevance(simulated, breadth), effort.architecture, rng, noise
+        progress(stage := f"round {number}", 0.0)
+        weights = _relevance(np.asarray(simulated.log_likelihood), temperature * breadth**2)
+        # A place that only the network likes must be learned too, or chains would return to it.
+        weights[effort.simulations :] += 0.01
+        target, history = NeuralTarget.train(
+            peaks.simulator, simulated, weights, effort.architecture, noise, rng
         )
-        target = NeuralTarget.given(
-            np.asarray(simulator.data), simulator.chart, surrogate, bool(noise)
+        progress(stage, 0.3)
+        hot = (
+            replace(hot, target=target)
+            if hot
+            else Chains.start(target, peaks.modes, effort.chains, temperature, rng)
         )
-        progress(stage, 0.4)
-        chains, wide, narrow = _explore(target, peaks, effort, STAGES + number - 1, rng)
-        progress(stage, 0.8)
+        if explored or number == effort.max_rounds:
+            yield Proposal(hot.at(1.0).adapt(STAGES, rng)[0], number, history)
+        hot, draws = hot.adapt(STAGES, rng)
 
         # These draws test this network, and then train the next.
-        trials = _pick(wide, effort.simulations, rng), _pick(narrow, TRIAL_DRAWS, rng)
-        exact = [simulate(positions) for positions in trials]
-        wide_error, error = (_error(target, *pair) for pair in zip(trials, exact, strict=True))
-        if (error < ERROR_GOAL and wide_error < TEMPERED_ERROR_GOAL) or number == effort.max_rounds:
-            yield Proposal(chains, number, history)
-        simulated = jax.tree.map(lambda *parts: np.concatenate(parts), simulated, *exact)
+        picked = rng.choice(draws, effort.simulations, len(draws) < effort.simulations)
+        emulated = evaluate(target, picked, temperature, rng)
+        fresh = simulate(np.asarray(emulated.position), factors=True)
+        error = exact_log_likelihood(target, fresh) - emulated.log_likelihood
+        explored = bool(
+            np.ptp(np.quantile(error, [0.025, 0.975])) / 4 < ERROR_GOAL * temperature
+            and np.mean(target.reach(fresh) > 1) < OUTSIDE_GOAL
+        )
+        simulated = jax.tree.map(lambda *parts: np.concatenate(parts), simulated, fresh)
 
 
 def exact_proposals(
     peaks: Peaks, effort: Effort, rng: np.random.Generator, progress: Progress
 ) -> Iterator[Proposal]:
-    """Chains on the exact likelihood, adapted for longer each time."""
+    """Chains on the exact likelihood, adapted further each time."""
+    target = ExactTarget(peaks.simulator)
+    chains = Chains.start(target, peaks.modes, effort.chains, _temperature(peaks), rng)
     for number in range(1, effort.max_rounds + 1):
         progress(f"round {number}", 0.0)
-        chains, _, _ = _explore(
-            ExactTarget(peaks.simulator), peaks, effort, 2 * STAGES * number, rng
-        )
+        chains = chains.adapt(3 * STAGES, rng)[0].at(1.0).adapt(3 * STAGES, rng)[0]
         yield Proposal(chains, number, None)
 
 
-def _explore(
-    target: Target, peaks: Peaks, effort: Effort, stages: int, rng: np.random.Generator
-) -> tuple[Chains, Host, Host]:
-    """Chains adapted to the posterior, with draws from the tempered one and from the posterior."""
-    chains = Chains.start(target, peaks.modes, effort.chains, TEMPERATURE, rng)
-    chains, wide = chains.adapt(stages, TEMPERATURE, rng)
-    chains, narrow = chains.adapt(stages, 1.0, rng)
-    return chains, wide, narrow
+def _temperature(peaks: Peaks) -> float:
+    """Lower for a weak source, which would otherwise melt into the prior."""
+    return float(np.clip(peaks.simulator.chart.snr**2 / 100, 1.3, TEMPERATURE))
 
 
-def _relevance(simulated: Simulated, breadth: float) -> Float[Host, " rows"]:
+def _relevance(fit: Float[Host, " rows"], temperature: float) -> Float[Host, " rows"]:
     """Regression weights that fall away once a signal fits worse than tempered draws do."""
-    deficit = np.max(simulated.log_likelihood) - np.asarray(simulated.log_likelihood)
-    return (1 / np.hypot(1, deficit / (10 * TEMPERATURE * breadth**2))) ** 4
-
-
-def _pick(points: Float[Array, "rows 11"], count: int, rng: np.random.Generator) -> Host:
-    return rng.choice(np.asarray(points), min(count, len(points)), replace=False)
-
-
-def _error(target: Target, positions: Float[Host, "rows 11"], exact: Simulated) -> float:
-    emulated = evaluate(target, positions).log_likelihood
-    return float(np.std(exact_log_likelihood(target, exact) - emulated))
+    return (1 / np.hypot(1, (fit.max() - fit) / (10 * temperature))) ** 4

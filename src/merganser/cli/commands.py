@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from merganser.cli.display import progress_display, show_events, show_summary
+from merganser.cli.display import progress_display, show_campaign, show_events, show_summary
 from merganser.errors import InputError
 
 EXIT_STATUS = {"passed": 0, "bad_input": 2, "no_source": 3, "failed": 4}
@@ -24,6 +24,12 @@ app = typer.Typer(
 DataFile = Annotated[Path, typer.Argument(help="An LDC or Mojito L1 file, or a text table.")]
 ConfigFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="TOML settings; see `merganser config`.")
+]
+WaveformName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="IMRPhenomD, IMRPhenomHM, IMRPhenomXAS, IMRPhenomXHM or auto."
+    ),
 ]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Seed for every random draw.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing result.")]
@@ -56,7 +62,7 @@ def infer(
     likelihood: Annotated[
         str | None, typer.Option(metavar="neural|exact", help="What the chains sample.")
     ] = None,
-    waveform: Annotated[str | None, typer.Option(metavar="NAME", help="IMRPhenomD.")] = None,
+    waveform: WaveformName = None,
     seed: Seed = None,
     force: Force = False,
 ) -> None:
@@ -112,6 +118,7 @@ def simulate(
         typer.Option(metavar="DATA", help="Copy this file's times, instrument and catalogue."),
     ] = None,
     noise: Annotated[bool, typer.Option(help="Add instrument noise.")] = True,
+    waveform: WaveformName = None,
     seed: Seed = None,
     force: Force = False,
 ) -> None:
@@ -120,9 +127,46 @@ def simulate(
 
     with _refusing_bad_input(), progress_display() as progress:
         simulation.simulate(
-            out, config=config, like=like, noise=noise, seed=seed, force=force, progress=progress
+            out,
+            config=config,
+            like=like,
+            noise=noise,
+            waveform=waveform,
+            seed=seed,
+            force=force,
+            progress=progress,
         )
     typer.echo(f"Wrote {out}")
+
+
+@app.command()
+def calibrate(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The campaign's folder.")],
+    injections: Annotated[int, typer.Option(metavar="N", help="How many sources.")] = 100,
+    config: ConfigFile = None,
+    waveform: WaveformName = None,
+    seed: Seed = None,
+    force: Force = False,
+) -> None:
+    """Run the main job blind on sources from the prior, and write the P-P plot.
+
+    The same command resumes a campaign. Exit status: 0 passed, 2 bad input, 3 nothing was detected,
+    4 too many runs failed or the ranks are not uniform.
+    """
+    from merganser.pipeline import calibration
+
+    with _refusing_bad_input(), progress_display() as progress:
+        summary = calibration.calibrate(
+            out,
+            injections=injections,
+            config=config,
+            waveform=waveform,
+            seed=seed,
+            force=force,
+            progress=progress,
+        )
+    show_campaign(summary, out)
+    raise typer.Exit(EXIT_STATUS[summary["verdict"]])
 
 
 @app.command()

@@ -35,6 +35,8 @@ def progress_display() -> Iterator[Progress]:
             display.add_task(stage, total=1)
             if not console.is_terminal:
                 console.print(stage)
+        elif not console.is_terminal and stage == "injections":
+            console.print(f"{stage}: {done:.1%}")
         display.update(display.task_ids[-1], completed=done)
 
     with display:
@@ -59,7 +61,7 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
     if summary["parameters"]:
         table = Table("parameter", "median", "5%", "95%", box=box.SIMPLE_HEAD)
         for name, interval in summary["parameters"].items():
-            width = max(interval["high"] - interval["low"], 1e-12)
+            width = interval["high"] - interval["low"] or 0.1
             decimals = max(0, 2 - math.floor(math.log10(width)))
             table.add_row(name, *(f"{value:.{decimals}f}" for value in interval.values()))
         console.print(table)
@@ -69,7 +71,8 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
         table.add_row(name, value, f"{check['limit']:g}", "ok" if check["passed"] else "FAILED")
     console.print(table if summary["checks"] else "")
 
-    lines = [f"SNR {summary['snr']:.1f}"]
+    lines = [*summary.get("notes", []), f"SNR {summary['snr']:.1f}"]
+    lines += [f"waveform {summary['waveform']}"] if "waveform" in summary else []
     if summary["log_bayes_factor_error"] is not None:
         bayes = f"{summary['log_bayes_factor']:.2f} ± {summary['log_bayes_factor_error']:.2g}"
         weights = ", ".join(f"{mode['weight']:.3g}" for mode in summary["sky_modes"])
@@ -77,6 +80,23 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
     lines += [
         f"{summary['simulator_calls']:,} waveforms, {summary['wall_seconds']:.1f} s, in {out}"
     ]
+    _show_verdict(console, lines, summary)
+
+
+def show_campaign(summary: dict[str, Any], out: Path) -> None:
+    lines = [
+        "{injections} injections, {undetected} undetected, {failures} failed".format(**summary)
+    ]
+    if summary["combined_p_value"] is not None:
+        lines += [
+            "combined p-value {combined_p_value:.3g}".format(**summary),
+            "median efficiency {median_efficiency:.2%}".format(**summary),
+        ]
+    lines += [f"{summary['mean_seconds']:.1f} s an injection, in {out}"]
+    _show_verdict(Console(markup=False, highlight=False), lines, summary)
+
+
+def _show_verdict(console: Console, lines: list[str], summary: dict[str, Any]) -> None:
     console.print("\n".join(lines), soft_wrap=True)
     console.print(f"Verdict: {summary['verdict']}", style=f"bold {COLOURS[summary['verdict']]}")
     for reason in summary["reasons"]:

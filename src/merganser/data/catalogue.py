@@ -1,10 +1,9 @@
 """Rows of the LDC's catalogue of massive black hole binaries, to and from sources."""
 
 import numpy as np
-from scipy import integrate
-from scipy.constants import c as SPEED_OF_LIGHT
 from scipy.constants import day as DAY
 
+from merganser.lisa.cosmology import redshift
 from merganser.lisa.frames import wave_basis
 from merganser.lisa.source import Binary, Source
 
@@ -73,18 +72,9 @@ def to_row(source: Source) -> Row:
         source.phase,
         np.arctan2(np.hypot(x, y), z),
         np.arctan2(y, x) % (2 * np.pi),
-        _redshift(float(source.luminosity_distance)),
+        redshift(source.luminosity_distance),
         source.luminosity_distance,
         365 * DAY,
         3.0,
     )
     return dict(zip(UNITS, np.array(values, float).tolist(), strict=True))
-
-
-def _redshift(distance: float) -> float:
-    """In the LDC's flat cosmology: H0 = 67.1 km/s/Mpc, Ωm = 0.3175."""
-    z = np.geomspace(1, 1001, 20_000) - 1
-    comoving = integrate.cumulative_trapezoid(
-        (0.3175 * (1 + z) ** 3 + 0.6825) ** -0.5, z, initial=0
-    )
-    return float(np.interp(distance, (1 + z) * comoving * SPEED_OF_LIGHT / 67.1e3, z))

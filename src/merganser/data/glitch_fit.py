@@ -56,7 +56,7 @@ def fit_remedies(segment: Segment, burst: Burst) -> Remedies:
 def fit_gate(segment: Segment, burst: Burst) -> tuple[Gate, Explanation]:
     """Grow a gate, twice as fast after the burst as before, while that removes more than noise."""
     span, dual = segment.span, segment.dual(segment.white)[:2]
-    length = 2 * (len(segment.frequency) - 1)
+    length = segment.fourier_length
     near = span.rows(burst.time - GATE_LENGTHS[-1] / 3, burst.time + 2 * GATE_LENGTHS[-1] / 3)
     rows = np.arange(near.start, near.stop)
     offset = span.start + rows * span.cadence - burst.time

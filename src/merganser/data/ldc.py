@@ -49,6 +49,14 @@ def read_catalogue(path: Path) -> list[Row]:
     return rows
 
 
+def read_approximant(path: Path) -> str:
+    """The waveform that made the file's signals. The LDC's default is IMRPhenomD."""
+    with opened(path) as file:
+        names = [f"{group}/config/approximant" for group in ("sky", "sky/mbhb")]
+        found = [dataset(file, name).asstr()[()] for name in names if name in file]
+    return str(np.ravel([*found, "IMRPhenomD"][0])[0])
+
+
 def write_ldc(
     path: Path,
     span: Span,
@@ -56,6 +64,7 @@ def write_ldc(
     orbits: AnalyticOrbits,
     streams: dict[str, Float[Host, "3 size"]],
     catalogue: list[Row],
+    waveform: str,
 ) -> None:
     """Write the streams obs, sky, clean and noisefree, as Spritz does for TDI 2.
 
@@ -75,7 +84,7 @@ def write_ldc(
             rows = np.array([tuple(row[name] for name in UNITS) for row in catalogue], columns)
             file[f"{group}/cat"] = rows.reshape(()) if spritz and len(rows) == 1 else rows[:, None]
             file[f"{group}/cat"].attrs.update(UNITS)
-        file[f"{group}/config/approximant"] = "IMRPhenomD"
+        file[f"{group}/config/approximant"] = waveform
         file[GENERATION] = float(generation)
         file[ORBITS] = orbits.model
         file[ARM_LENGTH] = orbits.arm_length

@@ -16,6 +16,7 @@ from merganser.lisa.instrument import TO_AET, Instrument
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.signal import Span, tdi_signal
 from merganser.lisa.source import Source
+from merganser.lisa.waveform import PHENOM_D, Waveform
 
 #: Lower down, T hears almost nothing, and its noise falls through more decades than float64 holds.
 T_LOWEST = 1e-3  # Hz
@@ -79,11 +80,15 @@ class Segment:
     def white(self) -> Float[Host, "channels length"]:
         return self.whiten(self.data)
 
+    @property
+    def fourier_length(self) -> int:
+        """The samples on the true time axis, padding included."""
+        return 2 * fft.next_fast_len(int(self.span.size + PADDING / self.span.cadence) // 2)
+
     @cached_property
     def frequency(self) -> Float[Host, " bins"]:
         """The grid of `fourier`."""
-        length = 2 * fft.next_fast_len(int(self.span.size + PADDING / self.span.cadence) // 2)
-        return fft.rfftfreq(length, self.span.cadence)
+        return fft.rfftfreq(self.fourier_length, self.span.cadence)
 
     @cached_property
     def gain(self) -> Float[Host, "channels bins"]:
@@ -123,15 +128,15 @@ class Segment:
 
         In noise, each real and imaginary part has unit variance, less what gaps take away.
         """
-        length = 2 * (len(self.frequency) - 1)
+        length = self.fourier_length
         spectrum = fft.rfft(self.dual(white), length) * np.sqrt(2 / length)
         return spectrum / np.where(self.gain > 0, self.gain, np.inf)
 
-    def signal(self, source: Source) -> Float[Host, "channels size"]:
+    def signal(self, source: Source, waveform: Waveform = PHENOM_D) -> Float[Host, "channels size"]:
         """From the dense waveform: no nodes, coordinates or networks."""
-        return self.mixing @ tdi_signal(source, self.instrument, self.span)
+        return self.mixing @ tdi_signal(source, self.instrument, self.span, waveform)
 
-    def log_likelihood(self, source: Source) -> float:
+    def log_likelihood(self, source: Source, waveform: Waveform = PHENOM_D) -> float:
         """The plain dense (d|h) − (h|h)/2."""
-        template = self.whiten(self.signal(source))
+        template = self.whiten(self.signal(source, waveform))
         return float(((self.white - template / 2) * template).sum())

@@ -10,13 +10,14 @@ from merganser.arrays import Array, Scalar
 from merganser.lisa.ephemeris import LINKS
 from merganser.lisa.frames import arrival_time, wave_basis
 from merganser.lisa.orbits import Orbit
-from merganser.lisa.source import Source, circular_amplitudes
-from merganser.lisa.waveform import Strain
+from merganser.lisa.phenom import Strain
+from merganser.lisa.source import Source
 
 
 def tdi_spectrum(
     source: Source,
     strain: Strain,
+    circular: Complex[Array, "2 #n"],
     frequency: Float[Array, " n"],
     orbit: Orbit,
     second_generation: Bool[Array, ""],
@@ -24,6 +25,7 @@ def tdi_spectrum(
 ) -> Complex[Array, "3 n"]:
     """The Fourier transform of X, Y, Z in fractional frequency, with time counted from `epoch`.
 
+    `circular` holds the wave's two polarisations, and the source gives its direction and time.
     With D(τ) = exp(−2πifτ), and the geometry taken when each frequency arrives:
 
         y_rs = H(n_rs) [D(L_rs + k·x_s) − D(k·x_r)] / 2(1 − k·n_rs)
@@ -32,7 +34,7 @@ def tdi_spectrum(
     basis = wave_basis(source.ecliptic_longitude, source.ecliptic_latitude)
     time = arrival_time(source.coalescence_time + strain.time, basis[0], orbit)
     offset = orbit.offsets_along(basis, time)
-    left, right = circular_amplitudes(source)
+    left, right = circular
     plus, cross = left + right, 1j * (left - right)
 
     wavefront = _turn(omega * offset[:, 0])

@@ -1,6 +1,7 @@
 """A source's TDI time series, by an inverse Fourier transform on a dense grid."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import jax
@@ -9,11 +10,13 @@ from jaxtyping import Complex, Float
 from scipy import fft, special
 from scipy.constants import day as DAY
 
-from merganser.arrays import Host
+from merganser.arrays import Array, Host
 from merganser.lisa.instrument import Instrument
+from merganser.lisa.orbits import Orbit
+from merganser.lisa.phenom import Strain
 from merganser.lisa.response import tdi_spectrum
-from merganser.lisa.source import Binary, Source
-from merganser.lisa.waveform import BATCH, as_rows, chirp_frequency, cutoff_frequency, strains
+from merganser.lisa.source import Binary, Mode, Source, circular_amplitudes
+from merganser.lisa.waveform import PHENOM_D, Waveform, chirp_frequency, cutoff_frequency
 from merganser.runtime import in_batches
 
 #: Signals are zero above this multiple of the waveform's cutoff frequency.
@@ -101,29 +104,48 @@ def smooth_step(x: Float[Host, "*shape"], zero: float, one: float) -> Float[Host
     return special.ndtr(9.6 * ((x - zero) / (one - zero) - 0.5))
 
 
-_spectrum_rows = jax.jit(jax.vmap(tdi_spectrum, in_axes=(None, 0, 0, None, None, None)))
+def fade_out(binary: Binary, mode: Mode, frequency: Float[Host, " n"]) -> Float[Host, " n"]:
+    """A mode's cutoff. A sharp one would make loud heavy sources' likelihoods rough."""
+    return smooth_step(frequency / cutoff_frequency(binary, mode), CUTOFF_END, 2 - CUTOFF_END)
 
 
-def fade_out(binary: Binary, frequency: Float[Host, "*shape"]) -> Float[Host, "*shape"]:
-    """The waveform's cutoff. A sharp one would make loud heavy sources' likelihoods rough."""
-    return smooth_step(frequency / cutoff_frequency(binary), CUTOFF_END, 2 - CUTOFF_END)
-
-
-def tdi_signal(source: Source, instrument: Instrument, span: Span) -> Float[Host, "3 size"]:
+def tdi_signal(
+    source: Source, instrument: Instrument, span: Span, waveform: Waveform = PHENOM_D
+) -> Float[Host, "3 size"]:
     """X, Y, Z in fractional frequency."""
     source = Source(*map(np.float64, source))
-    merger = float(source.coalescence_time)
+    binary, merger = source.binary, float(source.coalescence_time)
     grid = FourierGrid.around(span, float(source.chirp_mass), merger)
-    frequency = grid.frequency(CUTOFF_END * float(cutoff_frequency(source.binary)))
-    rows = as_rows(frequency)
-    strain = strains(source.binary, rows)
-    fade = grid.fade_in(merger + np.asarray(strain.time)) * fade_out(source.binary, rows)
+    grids = [
+        grid.frequency(CUTOFF_END * float(cutoff_frequency(binary, mode)))
+        for mode in waveform.modes
+    ]
     orbit = instrument.orbit(span.start - grid.lead, max(span.end, merger) + DAY)
     shared = jax.device_put((source, orbit, instrument.second_generation, np.float64(span.start)))
-    spectrum = in_batches(
-        lambda *batch: _spectrum_rows(shared[0], *batch, *shared[1:]),
-        strain._replace(amplitude=strain.amplitude * fade),
-        rows,
-        size=BATCH,
-    )
-    return grid.to_time(np.moveaxis(spectrum, 1, 0).reshape(3, -1)[:, : len(frequency)])
+    circular = np.asarray(_circular(waveform.modes, *source[5:8])) / source.luminosity_distance
+
+    total = np.zeros((3, max(map(len, grids))), complex)
+    for mode, frequency, strain, pair in zip(
+        waveform.modes, grids, waveform.dense(binary, grids), circular.T, strict=True
+    ):
+        fade = grid.fade_in(merger + np.asarray(strain.time)) * fade_out(binary, mode, frequency)
+        faded = strain._replace(amplitude=(strain.amplitude * fade).astype(complex))
+        respond = partial(_respond, pair[:, None], *shared)
+        total[:, : len(frequency)] += in_batches(respond, faded, frequency, size=2048).T
+    return grid.to_time(total)
+
+
+_circular = jax.jit(circular_amplitudes, static_argnums=0)
+
+
+@jax.jit
+def _respond(
+    circular: Array,
+    source: Source,
+    orbit: Orbit,
+    second_generation: Array,
+    epoch: Array,
+    strain: Strain,
+    frequency: Array,
+) -> Complex[Array, "n 3"]:
+    return tdi_spectrum(source, strain, circular, frequency, orbit, second_generation, epoch).T

@@ -1,5 +1,6 @@
 """The parameters of a binary, in the LDC's conventions."""
 
+import math
 from typing import NamedTuple, Self
 
 import jax
@@ -7,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Complex, Float
 
-from merganser.arrays import Array
+from merganser.arrays import Array, Scalar
 
 Values = Float[Array, "..."] | float
+#: The indices (l, m) of a spherical harmonic, with m > 0.
+Mode = tuple[int, int]
 
 
 class Binary(NamedTuple):
@@ -62,19 +65,29 @@ class Source(NamedTuple):
         return jax.tree.map(lambda column: column[index], self)
 
 
-def circular_amplitudes(source: Source) -> Complex[Array, "2"]:
-    """Amplitudes (1/Mpc) of the two circular polarisations, in which the (2,2) signal is linear.
+def circular_amplitudes(
+    modes: tuple[Mode, ...], inclination: Scalar, polarization: Scalar, phase: Scalar
+) -> Complex[Array, "2 modes"]:
+    """Each mode's two circular polarisations, in which the signal is linear.
 
-    a = (1 ∓ cos ι)² exp(∓2iψ − 2iφ) / 4D
+    a = √(4π/5) ₋₂Y_lm(ι∓) exp(∓2iψ − imφ), with ι₋ = π − ι. The (2,2) has (1 ∓ cos ι)² / 4.
     """
-    sign = np.array([-1, 1])
-    size = (1 + sign * jnp.cos(source.inclination)) ** 2 / (4 * source.luminosity_distance)
-    return size * jnp.exp(2j * (sign * source.polarization - source.phase))
+    cosine, sine = jnp.cos(inclination / 2), jnp.sin(inclination / 2)
+    size = jnp.array(
+        [[_harmonic(mode, *pair) for mode in modes] for pair in ((sine, cosine), (cosine, sine))]
+    )
+    angle = np.array([[-2], [2]]) * polarization - np.array([m for _, m in modes]) * phase
+    return jax.lax.complex(size * jnp.cos(angle), size * jnp.sin(angle))
 
 
-def unfold_symmetries(source: Source, rng: np.random.Generator) -> Source:
-    """Give each row one of the four (ψ, φ) in [0, π) × [0, 2π) that make the same signal."""
-    turn = rng.integers(4, size=np.shape(source.phase)) * np.pi / 2
-    return source._replace(
-        polarization=(source.polarization + turn) % np.pi, phase=(source.phase + turn) % (2 * np.pi)
+def _harmonic(mode: Mode, cosine: Scalar, sine: Scalar) -> Scalar:
+    """√(4π/5) ₋₂Y_lm from the half-angle's cosine and sine (arXiv:0709.0093, II.7)."""
+    ell, m = mode
+    norm = math.sqrt((2 * ell + 1) / 5 * math.comb(2 * ell, ell + 2) / math.comb(2 * ell, ell + m))
+    return norm * sum(
+        (-1) ** k
+        * (math.comb(ell - 2, k) * math.comb(ell + 2, k + 2 - m))
+        * cosine ** (2 * ell + m - 2 - 2 * k)
+        * sine ** (2 * k + 2 - m)
+        for k in range(max(0, m - 2), ell - 1)
     )

@@ -1,87 +1,102 @@
-"""The (2,2) mode of IMRPhenomD (arXiv:1508.07253) from ripplegw, in the LDC's conventions."""
+"""One interface to every waveform model, at fixed shapes so that each compiles once."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
-from ripplegw.constants import MPC, MTSUN, C
-from ripplegw.waveforms.cbc.IMRPhenomD.IMRPhenomD import IMRPhenDAmplitude_NoCut, Phase, get_Amp0
+from jaxtyping import Float, Int
+from ripplegw.constants import MTSUN
 from ripplegw.waveforms.cbc.IMRPhenomD.IMRPhenomD_QNMdata import fM_CUT
-from ripplegw.waveforms.cbc.IMRPhenomD.IMRPhenomD_utils import (
-    get_coeffs,
-    get_transition_frequencies,
-)
 
 from merganser.arrays import Array, Host
-from merganser.lisa.source import Binary, Values
+from merganser.lisa import phenom
+from merganser.lisa.phenom import Strain
+from merganser.lisa.source import Binary, Mode, Values
 from merganser.runtime import in_batches
 
-#: Every caller asks for BATCH binaries at NODES frequencies each, so ripplegw compiles once.
-BATCH, NODES = 128, 64
+BATCH = 128
+#: A model takes this many frequencies for the (2,2) mode, and then this many for each other one.
+NODES, HIGHER_NODES = 64, 32
 
 
-class Strain(NamedTuple):
-    """h(f) = amplitude · exp(−i phase), in NumPy's Fourier sign, at 1 Mpc.
+@dataclass(frozen=True)
+class Waveform:
+    """A model: its (2,2) mode, and any higher ones."""
 
-    `time` (s) is when the binary emits f. Phase and time are zero at the model's peak frequency.
-    """
+    name: str
+    dominant: Callable[[Binary, Array], Strain]
+    higher: Callable[[Binary, Array], Strain] | None = None
+    higher_modes: tuple[Mode, ...] = ()
 
-    amplitude: Float[Array, "*shape"]
-    phase: Float[Array, "*shape"]
-    time: Float[Array, "*shape"]
+    @property
+    def modes(self) -> tuple[Mode, ...]:
+        return (2, 2), *self.higher_modes
 
+    @property
+    def counts(self) -> list[int]:
+        """How many of the model's frequencies belong to each mode."""
+        return [NODES, *[HIGHER_NODES] * len(self.higher_modes)]
 
-def cutoff_frequency(binary: Binary) -> Values:
-    """Where the model ends (Hz)."""
-    return fM_CUT / ((binary.mass_1 + binary.mass_2) * MTSUN)
+    @property
+    def harmonics(self) -> Int[Host, " n"]:
+        """The m of each frequency."""
+        return np.repeat([m for _, m in self.modes], self.counts)
 
+    def __call__(self, binary: Binary, frequency: Float[Array, " n"]) -> Strain:
+        """The strain of one binary, with no cutoff."""
+        strain = self.dominant(binary, frequency[:NODES])
+        if self.higher is None:
+            return strain
+        others = self.higher(binary, frequency[NODES:].reshape(-1, HIGHER_NODES))
+        return jax.tree.map(jnp.append, strain, others)
 
-def chirp_frequency(chirp_mass: Values, time_to_merger: Values) -> Values:
-    """The frequency (Hz) at a time (s) before the merger, to leading order."""
-    return (5 / (256 * time_to_merger)) ** (3 / 8) / (np.pi * (chirp_mass * MTSUN) ** (5 / 8))
+    def batch(self, binaries: Binary, frequency: Float[Array, "batch n"]) -> Strain:
+        """BATCH binaries, each at its own frequencies."""
+        return _batch(self, binaries, frequency)
 
+    def strains(self, binaries: Binary, frequency: Float[Host, "*rows n"]) -> Strain:
+        """Any number of rows. Scalars serve every row."""
+        *columns, _ = np.broadcast_arrays(*binaries, np.atleast_2d(frequency)[:, 0])
+        grid = np.broadcast_to(frequency, (len(columns[0]), frequency.shape[-1]))
+        return in_batches(self.batch, Binary(*columns), grid, size=BATCH)
 
-def phenom_d(binary: Binary, frequency: Float[Array, " n"]) -> Strain:
-    """The strain of one binary at any positive frequencies (Hz), with no cutoff."""
-    # ripplegw takes the square root of 1 − 4η, which has no gradient at equal masses.
-    binary = binary._replace(mass_ratio=jnp.minimum(binary.mass_ratio, 1 - 1e-6))
-    theta = jnp.array([binary.mass_1, binary.mass_2, binary.chi_1, binary.chi_2])
-    coefficients = get_coeffs(theta)
-    transitions = get_transition_frequencies(theta, coefficients[5], coefficients[6])
-    peak = transitions[3]
-
-    points = jnp.append(frequency, peak)
-    phase, slope = jax.jvp(
-        lambda f: Phase(f, theta, coefficients, transitions), (points,), (jnp.ones_like(points),)
-    )
-    mass = (theta[0] + theta[1]) * MTSUN
-    eta = binary.mass_ratio / (1 + binary.mass_ratio) ** 2
-    leading = get_Amp0(frequency * mass, eta) * np.sqrt(5 / (16 * np.pi)) * mass**2 * C / MPC
-    amplitude = leading * IMRPhenDAmplitude_NoCut(frequency, theta, coefficients, transitions)
-    return Strain(
-        amplitude=amplitude,
-        phase=phase[:-1] - phase[-1] - slope[-1] * (frequency - peak),
-        time=(slope[:-1] - slope[-1]) / (2 * np.pi),
-    )
-
-
-strain_batch = jax.jit(jax.vmap(phenom_d))
-
-
-def strains(binaries: Binary, frequency: Float[Host, "*rows nodes"]) -> Strain:
-    """The strain of each row's binary at NODES frequencies. Scalars serve every row."""
-    *columns, _ = np.broadcast_arrays(*binaries, np.atleast_2d(frequency)[:, 0])
-    grid = np.broadcast_to(frequency, (len(columns[0]), NODES))
-    return in_batches(strain_batch, Binary(*columns), grid, size=BATCH)
+    def dense(self, binary: Binary, grids: list[Float[Host, " _n"]]) -> list[Strain]:
+        """Each mode of one binary on a grid of any length."""
+        pairs = list(zip(grids, self.counts, strict=True))
+        rows = max(-(-len(grid) // count) for grid, count in pairs)
+        strain = self.strains(binary, np.hstack([np.resize(x, (rows, n)) for x, n in pairs]))
+        ends = np.cumsum(self.counts)
+        return [
+            Strain(*(np.ravel(x[:, end - count : end])[: len(grid)] for x in strain))
+            for (grid, count), end in zip(pairs, ends, strict=True)
+        ]
 
 
-def as_rows(frequency: Float[Host, " n"]) -> Float[Host, "rows nodes"]:
-    """Fold a long grid into rows of NODES, repeating the last value to fill up."""
-    return np.pad(frequency, (0, -len(frequency) % NODES), mode="edge").reshape(-1, NODES)
+PHENOM_D = Waveform("IMRPhenomD", phenom.phenom_d)
+PHENOM_HM = Waveform("IMRPhenomHM", phenom.phenom_d, phenom.phenom_hm, phenom.HM_MODES)
+PHENOM_XAS = Waveform("IMRPhenomXAS", phenom.phenom_xas)
+PHENOM_XHM = Waveform("IMRPhenomXHM", phenom.phenom_xas, phenom.phenom_xhm, phenom.XHM_MODES)
+WAVEFORMS = {model.name: model for model in (PHENOM_D, PHENOM_HM, PHENOM_XAS, PHENOM_XHM)}
+
+
+@partial(jax.jit, static_argnums=0)
+def _batch(waveform: Waveform, binaries: Binary, frequency: Array) -> Strain:
+    return jax.vmap(waveform)(binaries, frequency)
 
 
 def dense_strain(binary: Binary, frequency: Float[Host, " n"]) -> Strain:
-    """The strain of one binary on a grid of any length."""
-    return Strain(*(np.ravel(x)[: len(frequency)] for x in strains(binary, as_rows(frequency))))
+    """IMRPhenomD on a grid of any length, where the model does not matter."""
+    return PHENOM_D.dense(binary, [frequency])[0]
+
+
+def cutoff_frequency(binary: Binary, mode: Mode = (2, 2)) -> Values:
+    """Where a mode ends (Hz), well above its ringdown."""
+    return mode[0] / 2 * fM_CUT / ((binary.mass_1 + binary.mass_2) * MTSUN)
+
+
+def chirp_frequency(chirp_mass: Values, time_to_merger: Values) -> Values:
+    """The (2,2) frequency (Hz) at a time (s) before the merger, to leading order."""
+    return (5 / (256 * time_to_merger)) ** (3 / 8) / (np.pi * (chirp_mass * MTSUN) ** (5 / 8))

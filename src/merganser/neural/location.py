@@ -1,12 +1,16 @@
-"""The location layer: a regression m(θ) on noise-free summaries."""
+"""The location layer: a regression m(θ) on noise-free outputs."""
 
-from typing import Self
+import itertools
+import math
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Inexact
 from scipy import linalg
 
 from merganser.arrays import Array, Host
@@ -15,35 +19,48 @@ from merganser.neural.training import Losses, Schedule, train
 from merganser.runtime import in_batches
 
 VALIDATION_SIZE = 2048
+VALIDATION_SHARE = 1 / 11
+SCHEDULE = Schedule(learning_rate=3e-3, epochs=24, patience=16)
+#: Inputs of unit variance are scaled by this, so that their powers stay small.
+INPUT_SCALE = 0.4
 
 
 class Location(eqx.Module):
-    """m(θ): a linear readout of θ, its pairwise products, and the last layer of a perceptron."""
+    """m(θ): a linear readout of θ's monomials up to `degree` and of a perceptron's last layer."""
 
+    degree: int = eqx.field(static=True)
     hidden: tuple[Dense, ...]
     readout: Dense
 
     @classmethod
     def random(
-        cls, inputs: int, outputs: int, width: int, depth: int, rng: np.random.Generator
+        cls,
+        inputs: int,
+        outputs: int,
+        degree: int,
+        width: int,
+        depth: int,
+        rng: np.random.Generator,
     ) -> Self:
-        hidden = tuple(Dense.random(n, width, rng, 0.7) for n in [inputs] + [width] * (depth - 1))
-        return cls(hidden, Dense.random(inputs * (inputs // 2 + 2) + width, outputs, rng, 0.0))
+        hidden = tuple(Dense.random(n, width, rng) for n in [inputs] + [width] * (depth - 1))
+        features = math.comb(inputs + degree, degree) - 1 + width
+        return cls(degree, hidden, Dense.random(features, outputs, rng, 0.0))
 
     def __call__(self, context: Float[Array, " inputs"]) -> Float[Array, " outputs"]:
         return self.readout(self.features(context))
 
     def features(self, context: Float[Array, " inputs"]) -> Float[Array, " features"]:
-        # Shifted copies reach every pair without a gather, whose gradient is slow.
-        size, twice = len(context), jnp.tile(context, 2)
-        products = [context * twice[shift : shift + size] for shift in range(size // 2 + 1)]
         h = context
         for layer in self.hidden:
             h = activation(layer(h))
-        return jnp.concatenate([context, *products, h])
+        if not self.degree:
+            return h
+        # Products with one-hot matrices pick the factors without a gather, whose gradient is slow.
+        padded = jnp.pad(context * INPUT_SCALE, (1, 0), constant_values=1)
+        return jnp.append(math.prod(padded @ x for x in _factors(len(context), self.degree)), h)
 
 
-class Examples(eqx.Module):
+class Examples(NamedTuple):
     """Inputs, their noise-free outputs, and how much each row matters."""
 
     context: Float[Host, "rows inputs"]
@@ -55,39 +72,69 @@ class Examples(eqx.Module):
         rows = rng.choice(len(self.weight), count, p=self.weight / self.weight.sum())
         return self.target[rows].astype(np.float32), self.context[rows].astype(np.float32)
 
+    def split(self, rng: np.random.Generator) -> tuple["Examples", ...]:
+        """For training and for validation."""
+        held_out = rng.random(len(self.weight)) < VALIDATION_SHARE
+        return tuple(Examples(*(x[rows] for x in self)) for rows in (~held_out, held_out))
+
 
 def fit_location(
-    location: Location,
-    training: Examples,
-    validation: Examples,
-    schedule: Schedule,
-    rng: np.random.Generator,
+    location: Location, examples: Examples, tolerance: float, rng: np.random.Generator
 ) -> tuple[Location, Losses]:
-    """Solve the readout by least squares, train all layers from there, and solve it again."""
+    """Solve the readout by least squares.
+
+    If that leaves an error above `tolerance`, the perceptron first learns what is left.
+    """
+    training, validation = examples.split(rng)
+    solved = _solve_readout(location, training)
+    left, held_out = _residuals(solved, training), _residuals(solved, validation)
+    loss = np.average(np.minimum((held_out.target**2).sum(axis=1), 1), weights=held_out.weight)
+    if loss < tolerance**2:
+        return solved, Losses(np.zeros(0), np.array([loss]))
+
+    size, width = np.sqrt(loss), len(location.hidden[-1].bias)
+    left, held_out = (x._replace(target=x.target / size) for x in (left, held_out))
+    alone = Location(0, location.hidden, Dense.random(width, left.target.shape[1], rng, 0.0))
     trained, losses = train(
-        _solve_readout(location, training),
+        alone,
         _squared_error,
-        lambda count: training.draw(count, rng),
-        validation.draw(VALIDATION_SIZE, rng),
-        schedule,
+        lambda count: left.draw(count, rng),
+        held_out.draw(VALIDATION_SIZE, rng),
+        SCHEDULE,
     )
-    return _solve_readout(trained, training), losses
+    solved = _solve_readout(replace(location, hidden=trained.hidden), examples)
+    return solved, Losses(losses.training * loss, losses.validation * loss)
 
 
-def residuals(location: Location, examples: Examples) -> Examples:
-    """The same examples, with m(θ) taken from their targets."""
+def least_squares(
+    design: Inexact[Host, "rows features"],
+    target: Inexact[Host, "rows outputs"],
+    weight: Float[Host, " rows"],
+) -> Inexact[Host, "features outputs"]:
+    """With a ridge that keeps the solution small enough for float32."""
+    weighted = design.conj().T * weight
+    gram = weighted @ design
+    gram += (1e-11 * np.trace(gram).real / len(gram) + 1e-300) * np.eye(len(gram))
+    return linalg.cho_solve(linalg.cho_factor(gram), weighted @ target)
+
+
+@cache
+def _factors(inputs: int, degree: int) -> Float[Host, "degree inputs_and_one monomials"]:
+    _, *monomials = itertools.combinations_with_replacement(range(inputs + 1), degree)
+    return np.eye(inputs + 1, dtype=np.float32)[np.array(monomials).T].mT
+
+
+def _residuals(location: Location, examples: Examples) -> Examples:
     features = _features(location, examples.context)
     predicted = features @ np.asarray(location.readout.weight) + np.asarray(location.readout.bias)
-    return Examples(examples.context, examples.target - predicted, examples.weight)
+    return examples._replace(target=examples.target - predicted)
 
 
 def _squared_error(location: Location, target: Array, context: Array) -> Float[Array, ""]:
     return ((location(context) - target) ** 2).sum()
 
 
-@jax.jit
-def _feature_batch(location: Location, context: Array) -> Array:
-    return jax.vmap(location.features)(context)
+_feature_batch = jax.jit(jax.vmap(Location.features, (None, 0)))
 
 
 def _features(location: Location, context: Host) -> Float[Host, "rows features"]:
@@ -96,13 +143,6 @@ def _features(location: Location, context: Host) -> Float[Host, "rows features"]
 
 
 def _solve_readout(location: Location, examples: Examples) -> Location:
-    root = np.sqrt(examples.weight / examples.weight.sum())[:, None]
-    design = root * np.pad(
-        _features(location, examples.context), [(0, 0), (0, 1)], constant_values=1
-    )
-    # The ridge keeps the weights small enough for float32.
-    gram = design.T @ design + 1e-8 * np.eye(design.shape[1])
-    solution = linalg.cho_solve(linalg.cho_factor(gram), design.T @ (root * examples.target))
-    return Location(
-        location.hidden, Dense(*(x.astype(np.float32) for x in (solution[:-1], solution[-1])))
-    )
+    design = np.pad(_features(location, examples.context), [(0, 0), (0, 1)], constant_values=1)
+    solution = least_squares(design, examples.target, examples.weight).astype(np.float32)
+    return replace(location, readout=Dense(solution[:-1], solution[-1]))

@@ -25,7 +25,7 @@ class Projection(eqx.Module):
         mean = np.average(x, axis=0, weights=weights)
         spread = np.sqrt(np.average((x - mean) ** 2, axis=0, weights=weights))
         spread[spread <= 1e-13 * np.abs(mean)] = np.inf
-        _, variance, axes = _principal_axes((x - mean) / spread, weights)
+        _, variance, axes = principal_axes((x - mean) / spread, weights)
         return cls(mean, axes / spread[:, None] / np.sqrt(variance + 1e-11))
 
 
@@ -38,24 +38,25 @@ def principal_components(
 ) -> tuple[Projection, Float[Host, " size"]]:
     """An orthonormal basis for whitened signals, and the variance along every principal axis.
 
-    The rank is the least multiple of `step` that leaves a root-mean-square residual below
+    The rank is `step`, doubled until it leaves a root-mean-square residual below
     `tolerance`, in noise units. Few distinct ranks mean few distinct programs to compile.
     With `noise`, at least half a step more goes to its own main axes, which show a flow when that
     noise is present.
     """
-    mean, variance, axes = _principal_axes(signals, weights)
+    mean, variance, axes = principal_axes(signals, weights)
     needed = np.count_nonzero(np.cumsum(variance[::-1]) > tolerance**2)
     if noise is not None and needed < len(axes):
         rest = axes[:, needed:]
-        rest = rest @ _principal_axes(noise @ rest, np.ones(len(noise)))[2]
+        rest = rest @ principal_axes(noise @ rest, np.ones(len(noise)))[2]
         axes, needed = np.hstack([axes[:, :needed], rest]), needed + step // 2
-    rank = step * max(1, math.ceil(needed / step))
+    rank = step * 2 ** math.ceil(math.log2(max(needed / step, 1)))
     return Projection(mean, np.ascontiguousarray(axes[:, :rank])), variance
 
 
-def _principal_axes(
+def principal_axes(
     x: Float[Host, "rows size"], weights: Float[Host, " rows"]
 ) -> tuple[Float[Host, " size"], Float[Host, " size"], Float[Host, "size size"]]:
+    """The mean, then the variances and their axes, largest first."""
     mean = np.average(x, axis=0, weights=weights)
     scaled = (x - mean) * np.sqrt(weights / weights.sum())[:, None]
     variance, axes = np.linalg.eigh(scaled.T @ scaled)

@@ -1,5 +1,6 @@
-"""The learned likelihood: PCA, then the location layer, then the flow."""
+"""The learned density of a summary around its mean."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,14 +13,13 @@ from jaxtyping import Float
 
 from merganser.arrays import Array, Host
 from merganser.neural.flow import MAF, fit_flow
-from merganser.neural.location import VALIDATION_SIZE, Examples, Location, fit_location, residuals
-from merganser.neural.pca import Projection, principal_components
+from merganser.neural.location import VALIDATION_SIZE, Examples
+from merganser.neural.pca import Projection
 from merganser.neural.training import Losses, Schedule
 
 RANK_STEP = 48
-VALIDATION_SHARE = 1 / 11
-LOCATION_SCHEDULE = Schedule(learning_rate=1.5e-3, epochs=24, patience=16)
-FLOW_SCHEDULE = Schedule(learning_rate=1e-4, epochs=50, patience=2, steps=25, batch=256)
+LEAST_GAIN = 0.1  # nat
+FLOW_SCHEDULE = Schedule(learning_rate=1e-4, epochs=50, patience=1, steps=25, batch=256)
 LEARNED_NOISE_SCHEDULE = Schedule(learning_rate=3e-3, epochs=80, patience=20, steps=200, batch=256)
 
 
@@ -28,18 +28,11 @@ class Architecture:
     """Sizes of the networks, and the residual (in noise units) that the PCA may leave."""
 
     pca_tolerance: float = 0.02
+    location_degree: int = 6
     location_width: int = 64
     flow_blocks: int = 3
     flow_width: int = 64
     depth: int = 2
-
-
-class Simulations(NamedTuple):
-    """Parameters, their whitened noise-free signals, and any other smooth functions to emulate."""
-
-    parameters: Float[Host, "rows inputs"]
-    signals: Float[Host, "rows size"]
-    extras: Float[Host, "rows extras"]
 
 
 class NoiseDraws(NamedTuple):
@@ -68,80 +61,63 @@ class History(NamedTuple):
 class Surrogate(eqx.Module):
     """q(x | θ) = MAF(x − m(θ) | θ) for the summary x = compress(d) of whitened data d.
 
-    It means something only in its training region: the ball |context| ≤ `radius`.
+    It means something only in its training region: the ball |context| ≤ `radius`. A flow that is
+    the `identity` is skipped.
     """
 
     standardise: Projection
     compress: Projection
-    location: Location
     flow: MAF
-    extras_mean: Float[Array, " extras"]
+    identity: bool = eqx.field(static=True)
     radius: Float[Array, ""]
 
     def __call__(
-        self, summary: Float[Array, " rank"], parameters: Float[Array, " inputs"]
-    ) -> tuple[Float[Array, ""], Float[Array, " extras"], Float[Array, ""]]:
-        """log q, the emulated extras, and the distance from the region's centre over its radius."""
-        context = self.standardise(parameters).astype(jnp.float32)
-        mean, extras = jnp.split(self.location(context), [len(summary)])
-        log_q = self.flow.log_prob(summary.astype(jnp.float32) - mean, context)
-        return log_q, extras + self.extras_mean, jnp.linalg.norm(context) / self.radius
-
-    def log_prob_given(
-        self,
-        summary: Float[Array, " rank"],
-        parameters: Float[Array, " inputs"],
-        signal: Float[Array, " size"],
-    ) -> Float[Array, ""]:
-        """log q with the true signal in place of the location layer's."""
-        context = self.standardise(parameters).astype(jnp.float32)
-        return self.flow.log_prob((summary - self.compress(signal)).astype(jnp.float32), context)
+        self, error: Float[Array, " rank"], parameters: Float[Array, " inputs"]
+    ) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        """log q of x − m(θ), and θ's distance from the region's centre over its radius."""
+        context, x = self.standardise(parameters).astype(jnp.float32), error.astype(jnp.float32)
+        reach = jnp.linalg.norm(context) / self.radius
+        if self.identity:
+            return -0.5 * (x**2 + math.log(2 * math.pi)).sum(), reach
+        return self.flow.log_prob(x, context), reach
 
 
 def fit_surrogate(
-    simulations: Simulations,
+    compress: Projection,
+    parameters: Float[Host, "rows inputs"],
+    errors: Float[Host, "rows rank"],
     weights: Float[Host, " rows"],
     architecture: Architecture,
     rng: np.random.Generator,
     noise: NoiseDraws | None = None,
-) -> tuple[Surrogate, History]:
-    """Learn the likelihood of signals in noise, drawn afresh for each batch."""
-    standardise = Projection.whitening(simulations.parameters, weights)
-    compress, variance = principal_components(
-        simulations.signals,
-        weights,
-        architecture.pca_tolerance,
-        RANK_STEP,
-        noise.training if noise else None,
-    )
-    context = np.asarray(standardise(simulations.parameters))
-    extras_mean = np.average(simulations.extras, axis=0, weights=weights)
-    target = np.hstack([compress(simulations.signals), simulations.extras - extras_mean])
-    inputs, rank = context.shape[1], compress.matrix.shape[1]
+) -> tuple[Surrogate, Losses]:
+    """Learn the errors of m(θ) on noise-free summaries, plus noise drawn afresh for each batch.
 
-    held_out = rng.random(len(weights)) < VALIDATION_SHARE
-    sets = [Examples(context[rows], target[rows], weights[rows]) for rows in (~held_out, held_out)]
-    location = Location.random(
-        inputs, target.shape[1], architecture.location_width, architecture.depth, rng
-    )
-    location, location_losses = fit_location(location, sets[0], sets[1], LOCATION_SCHEDULE, rng)
-
-    flow = MAF.random(
-        rank, inputs, architecture.flow_blocks, architecture.flow_width, architecture.depth, rng
-    )
-    pools = [x @ compress.matrix for x in noise[:2]] if noise else [np.zeros((1, rank))] * 2
+    In white noise the flow stays the identity unless it gains LEAST_GAIN on validation.
+    """
+    standardise = Projection.whitening(parameters, weights)
+    context = np.asarray(standardise(parameters))
+    sizes = architecture.flow_blocks, architecture.flow_width, architecture.depth
+    start = MAF.random(errors.shape[1], context.shape[1], *sizes, rng)
+    pools = [x @ compress.matrix for x in noise[:2]] if noise else [0 * errors[:1]] * 2
     white = noise.add_white if noise else True
+    # Where m(θ) is far off, the cure is more simulations, not a wider likelihood.
+    near = np.linalg.norm(errors, axis=1) < 1
+    examples = Examples(context, errors * near[:, None], weights)
     training, validation = (
-        partial(_noisy, residuals(location, examples), pool, white, rng)
-        for examples, pool in zip(sets, pools, strict=True)
+        partial(_noisy, part, pool, white, rng)
+        for part, pool in zip(examples.split(rng), pools, strict=True)
     )
     schedule = LEARNED_NOISE_SCHEDULE if noise else FLOW_SCHEDULE
-    flow, flow_losses = fit_flow(flow, training, validation(4 * VALIDATION_SIZE), schedule)
+    flow, losses = fit_flow(
+        start, training, validation((4 if noise else 1) * VALIDATION_SIZE), schedule
+    )
+    identity = not noise and bool(losses.validation[0] - np.nanmin(losses.validation) < LEAST_GAIN)
     radius = np.quantile(
         np.linalg.norm(context, axis=1), 0.999, weights=weights, method="inverted_cdf"
     )
-    surrogate = Surrogate(standardise, compress, location, flow, extras_mean, np.array(radius))
-    return surrogate, History(variance, location_losses, flow_losses)
+    flow = start if identity else flow
+    return Surrogate(standardise, compress, flow, identity, np.array(radius)), losses
 
 
 def held_out_scores(
@@ -167,5 +143,5 @@ def _noisy(
 ) -> tuple[Host, Host]:
     """x − m(θ) and θ: the location layer's errors plus noise."""
     error, context = errors.draw(count, rng)
-    x = error[:, : pool.shape[1]] + pool[rng.integers(len(pool), size=count)].astype(np.float32)
+    x = error + pool[rng.integers(len(pool), size=count)].astype(np.float32)
     return (x + rng.standard_normal(x.shape, np.float32) if white else x), context

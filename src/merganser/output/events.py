@@ -17,7 +17,7 @@ def list_events(
 ) -> dict[str, list[dict[str, Any]]]:
     """Those that overlap an interval, in order of time. Mergers are best fits, not posteriors."""
     mergers = [
-        {"time": fit.arrival, "snr": fit.snr, **fit.source._asdict()}
+        {"time": fit.arrival, "snr": fit.snr, "waveform": fit.waveform.name, **fit.source._asdict()}
         for fit in (merger.fit for merger in scene.mergers)
         if within[0] <= fit.arrival <= within[1]
     ]

@@ -9,8 +9,9 @@ import numpy as np
 
 from merganser.analysis.merger import Model
 from merganser.errors import InputError
+from merganser.lisa.waveform import WAVEFORMS, Waveform
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_model(path: Path, model: Model, settings: str) -> None:
@@ -24,7 +25,11 @@ def load_model(path: str | Path) -> Model:
     try:
         with h5py.File(path) as file:
             if (stored := file.attrs["format_version"]) != FORMAT_VERSION:
-                raise InputError(f"{path} has model format {stored}. Upgrade merganser to read it.")
+                raise InputError(
+                    f"{path} has model format {stored}, "
+                    f"and this merganser reads {FORMAT_VERSION}. "
+                    "Use the version that wrote it, or run again."
+                )
             return _restore(file["model"], Model)
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is not a whole merganser model file: {error}") from error
@@ -37,7 +42,9 @@ def _field_names(kind: type) -> tuple[str, ...]:
 
 
 def _store(parent: h5py.Group, name: str, value: Any) -> None:
-    if names := _field_names(type(value)):
+    if isinstance(value, Waveform | str):
+        parent[name] = getattr(value, "name", value)
+    elif names := _field_names(type(value)):
         for field in names:
             _store(parent.require_group(name), field, getattr(value, field))
     elif isinstance(value, tuple):
@@ -48,8 +55,10 @@ def _store(parent: h5py.Group, name: str, value: Any) -> None:
 
 
 def _restore(node: h5py.Group | h5py.Dataset, kind: Any) -> Any:
+    if kind in (str, Waveform):
+        return node.asstr()[()] if kind is str else WAVEFORMS[node.asstr()[()]]
     if isinstance(node, h5py.Dataset):
-        return node[...]
+        return kind(node[()]) if kind in (bool, int, float) else node[...]
     if get_origin(kind) is tuple:
         return tuple(_restore(node[str(index)], get_args(kind)[0]) for index in range(len(node)))
     hints = get_type_hints(kind)

@@ -25,7 +25,7 @@ PERIODS = {"polarization": np.pi / 2, "phase": np.pi / 2, "ecliptic_longitude": 
 
 
 def corner_plot(posterior: xr.Dataset) -> Figure:
-    """All pairs of the 11 parameters, with contours at 50% and 90%.
+    """All pairs of the free parameters, with contours at 50% and 90%.
 
     The rarest 0.2% of each marginal is left out, so that a faint sky mode cannot shrink the rest.
     """
@@ -34,11 +34,12 @@ def corner_plot(posterior: xr.Dataset) -> Figure:
         columns[name] = unwrap(columns[name], period)
     time = np.median(columns["coalescence_time"]).round()
     columns["coalescence_time"] -= time
+    columns = {name: values for name, values in columns.items() if np.ptp(values) > 0}
     figure = corner.corner(
         np.column_stack(list(columns.values())),
         fig=Figure(figsize=(20, 20)),
-        labels=[label.format(time=time) for label in LABELS.values()],
-        range=[0.998] * len(LABELS),
+        labels=[LABELS[name].format(time=time) for name in columns],
+        range=[0.998] * len(columns),
         bins=40,
         smooth=1.0,
         levels=(0.5, 0.9),

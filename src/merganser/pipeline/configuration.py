@@ -5,15 +5,16 @@ import textwrap
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import tomli_w
 from pydantic import ValidationError
 
 from merganser.errors import InputError
+from merganser.lisa.ephemeris import OrbitModel
+from merganser.pipeline.limits import Entry
 from merganser.pipeline.settings import EXAMPLES, Section, Settings
 
-ORBIT_MODELS = ("keplerian", "equal_armlength")
 #: A TOML file's path, or the same tables as nested dictionaries.
 Config = str | Path | Mapping[str, Any] | None
 
@@ -48,6 +49,8 @@ def to_toml(section: Section) -> str:
         elif name in EXAMPLES:
             example = textwrap.indent(_list_item(name, EXAMPLES[name]).rstrip(), "# ")
             lines += ["", comment, *([_list_item(name, item) for item in value] or [example])]
+        elif isinstance(value, Entry):
+            lines += [comment, f"{name} = {value.as_toml()}"]
         elif isinstance(value, tuple):
             lines += [comment, f"{name} = {list(value)}"]
         else:
@@ -75,7 +78,7 @@ def _read(path: Path) -> dict[str, Any]:
 def _with_absolute_paths(settings: Settings, folder: Path) -> Settings:
     """So that the resolved configuration works from anywhere."""
     data, noise = settings.data, settings.noise
-    if data.orbits not in ("from_file", *ORBIT_MODELS):
+    if data.orbits not in ("from_file", *get_args(OrbitModel)):
         data = data.model_copy(update={"orbits": str((folder / data.orbits).resolve())})
     if noise.table:
         noise = noise.model_copy(update={"table": str((folder / noise.table).resolve())})
@@ -99,7 +102,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f"{name} is missing. `merganser config` shows every key."
     if problem["type"] in ("missing", "tuple_type", "too_long") and key not in EXAMPLES:
         return f"{name} must be a pair, [low, high], not {problem['input']!r}."
-    if problem["type"] == "value_error" and isinstance(problem["input"], dict):
+    if problem["type"] == "value_error" and isinstance(problem["input"], dict) and not tables:
         return f"[{key}] {message}."
     return f"{name} {message.replace('String should', 'must')}, not {problem['input']!r}."
 

@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from merganser.analysis.learned_noise import OffSource
-from merganser.analysis.matched_filter import Trigger
 from merganser.analysis.merger import Findings, Plan, analyse_merger
 from merganser.analysis.scene import REACH, Merger, Scene
 from merganser.analysis.survey import Survey
 from merganser.data.formats import Data
+from merganser.data.segment import Segment
 from merganser.errors import InputError
 from merganser.output.draws import as_tree
 from merganser.output.events import list_events, write_json, write_spectrum
@@ -22,13 +22,14 @@ from merganser.output.plots import corner_plot
 from merganser.output.summary import FORMAT_VERSION, summarise
 from merganser.pipeline.configuration import Config, load_settings, to_toml
 from merganser.pipeline.loading import effort_of, load_scene, population_of, prior_of
-from merganser.pipeline.searching import TIME_TOLERANCE, survey_scene
+from merganser.pipeline.searching import choose_merger, merger_times, survey_scene
 from merganser.pipeline.settings import Settings
 from merganser.pipeline.stages import Stopwatch
 from merganser.progress import Progress, silent
 from merganser.runtime import computing
 
 FILES = ("posterior.nc", "model.h5", "corner.png", "spectrum.csv", "config.toml", "summary.json")
+MOVED = "IMRPhenomD left higher modes in the residual, so the run moved to IMRPhenomHM."
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def infer(
         if settings.merger == "all" and scene.completed:
             result = job.every_merger(scratch, out, force)
         else:
-            result = job.one_merger(_choose(scene, settings.merger), scratch, out)
+            result = job.one_merger(choose_merger(scene, settings.merger), scratch, out)
     if force:
         # Those of an earlier run on all mergers would pass for this one's.
         for folder in set(out.glob("merger-[0-9]*/")) - {each.folder for each in result.mergers}:
@@ -88,13 +89,19 @@ def infer(
     return result
 
 
-def _choose(scene: Scene, which: str | float) -> Merger | None:
-    if isinstance(which, str):
-        return max(scene.completed, key=lambda merger: merger.fit.snr, default=None)
-    near = [
-        merger for merger in scene.completed if abs(merger.fit.arrival - which) < TIME_TOLERANCE
-    ]
-    return min(near, key=lambda merger: abs(merger.fit.arrival - which), default=None)
+def analyse(
+    scene: Scene, merger: Merger, settings: Settings, progress: Progress
+) -> tuple[Segment, Plan, Findings]:
+    """One merger's window, what was asked of it, and what was found."""
+    off_source = settings.noise.learn == "off_source"
+    learned = OffSource(scene.off_source(merger)) if off_source else population_of(settings.noise)
+    prior = prior_of(settings.prior, merger_times(scene, settings))
+    segment, plan = (
+        scene.around(merger),
+        Plan(prior, settings.likelihood, effort_of(settings), learned),
+    )
+    rng = np.random.default_rng(settings.seed)
+    return segment, plan, analyse_merger(segment, merger.fit, plan, rng, progress)
 
 
 @dataclass(frozen=True)
@@ -126,16 +133,16 @@ class _Job:
             nothing = summarise(Findings([]), self.survey.best_snr) | list_events(scene)
             return Result(out, self._finish(nothing, scratch))
 
-        fit, segment = merger.fit, scene.around(merger)
-        trigger = Trigger.at(fit.source.binary, fit.arrival, fit.snr)
-        rng = np.random.default_rng(self.settings.seed)
-        findings = analyse_merger(segment, trigger, self._plan(merger), rng, self.stopwatch)
+        fit = merger.fit
+        segment, _, findings = analyse(scene, merger, self.settings, self.stopwatch)
 
         self.stopwatch("write", 0.0)
         start, end = segment.span.start, segment.span.end
         summary: dict[str, Any] = summarise(findings, fit.snr) | list_events(scene, (start, end))
         summary |= {
-            "mergers": list_events(scene, (start, end + REACH))["mergers"],
+            "mergers": list_events(scene, (start, max(end + REACH, fit.arrival)))["mergers"],
+            "waveform": fit.waveform.name,
+            "notes": [MOVED] * (not scene.setup.waveform and bool(fit.waveform.higher)),
             "window": [start, end],
         }
         write_spectrum(scratch / "spectrum.csv", segment)
@@ -147,15 +154,6 @@ class _Job:
             posterior = tree["posterior"].to_dataset()
             corner_plot(posterior).savefig(scratch / "corner.png", dpi=90)
         return Result(out, self._finish(summary, scratch), posterior)
-
-    def _plan(self, merger: Merger) -> Plan:
-        settings, scene = self.settings, self.survey.scene
-        off_source = settings.noise.learn == "off_source"
-        learned = (
-            OffSource(scene.off_source(merger)) if off_source else population_of(settings.noise)
-        )
-        prior = prior_of(settings.prior, scene.residual.span)
-        return Plan(prior, settings.likelihood, effort_of(settings), learned)
 
     def _finish(self, summary: dict[str, Any], scratch: Path) -> dict[str, Any]:
         self.stopwatch("write", 1.0)

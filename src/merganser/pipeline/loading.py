@@ -1,23 +1,25 @@
 """From settings to the values that the analysis takes."""
 
+import math
 from pathlib import Path
 
-import numpy as np
-
 from merganser.analysis.learned_noise import GlitchPopulation
-from merganser.analysis.prior import Prior
+from merganser.analysis.prior import Marginal, Prior
 from merganser.analysis.scene import REACH, Scene, Setup
 from merganser.analysis.zoom import Effort
 from merganser.data.formats import Data, read_recording
 from merganser.data.mojito import read_orbit_file
+from merganser.data.recording import Interval, Recording
 from merganser.data.screening import screen
 from merganser.data.tables import read_spectrum
 from merganser.errors import InputError
 from merganser.lisa.ephemeris import AnalyticOrbits, Ephemeris
 from merganser.lisa.instrument import Generation
 from merganser.lisa.noise import Spectrum
-from merganser.lisa.signal import Span
+from merganser.lisa.source import Binary
+from merganser.lisa.waveform import WAVEFORMS
 from merganser.neural.surrogate import Architecture
+from merganser.pipeline.limits import Entry
 from merganser.pipeline.settings import NoiseSettings, PriorSettings, Settings
 
 GENERATIONS: dict[object, Generation] = {1.5: "1.5", 2: "2"}
@@ -25,35 +27,54 @@ GENERATIONS: dict[object, Generation] = {1.5: "1.5", 2: "2"}
 
 def load_scene(data: Data, settings: Settings) -> Scene:
     """Read and screen the data. Nothing has been found in the scene yet."""
-    options, noise = settings.data, settings.noise
-    generation = GENERATIONS.get(options.tdi_generation)
-    recording = read_recording(
-        data, generation=generation, orbits=_orbits(options.orbits)
-    ).decimated()
+    generation, orbits = (
+        GENERATIONS.get(settings.data.tdi_generation),
+        _orbits(settings.data.orbits),
+    )
+    return scene_of(read_recording(data, generation=generation, orbits=orbits), settings)
+
+
+def scene_of(recording: Recording, settings: Settings) -> Scene:
+    options, noise, recording = settings.data, settings.noise, recording.decimated()
+    if options.after_merger < 0 and not isinstance(time := settings.merger, str):
+        recording = recording.between(-math.inf, time + options.after_merger)
+        if not recording.span.size:
+            raise InputError(f"The data start after the window ends. Check --time {time:.0f}.")
     band = screen(recording, options.band, needs_noise=noise.model == "estimated")
     if (channels := len(options.channels)) > len(recording.channels):
         raise InputError('The data have no T channel. Set [data] channels = "AE".')
     spectrum = None if noise.model == "estimated" else Spectrum(recording.instrument)
     if noise.table:
         spectrum = read_spectrum(Path(noise.table), recording.instrument, band, channels)
+    window = options.before_merger + min(options.after_merger, 0), max(options.after_merger, 0)
     return Scene(
-        recording, Setup(band, options.before_merger, options.after_merger, spectrum, channels)
+        recording, Setup(band, *window, spectrum, channels, WAVEFORMS.get(settings.waveform))
     )
 
 
-def prior_of(settings: PriorSettings, span: Span) -> Prior:
-    ranges = settings.model_dump() | {"coalescence_time": (span.start, span.end)}
-    return Prior(**{name: np.array(limits, float) for name, limits in ranges.items()})
+def prior_of(settings: PriorSettings, times: Interval) -> Prior:
+    """`times` is what "any" time means."""
+    entries = dict(settings)
+    if settings.coalescence_time == "any":
+        entries["coalescence_time"] = Entry(*times, "uniform")
+    elif settings.coalescence_time.high < times[0] or settings.coalescence_time.low > times[1]:
+        raise InputError(
+            f"[prior] coalescence_time misses the times of the data, {times[0]:.0f} to "
+            f"{times[1]:.0f} s. For a merger after their end, give its --time."
+        )
+    return Prior(**{name: Marginal.of(name, *entry) for name, entry in entries.items()})
 
 
-def search_prior_of(settings: PriorSettings, span: Span) -> Prior:
+def search_prior_of(settings: PriorSettings, times: Interval) -> Prior:
     """No narrower than the default, so that neighbours outside the user's prior are found too."""
-    pairs = zip(prior_of(settings, span), prior_of(PriorSettings(), span), strict=True)
-    widest = Prior(*(np.array([min(a[0], b[0]), max(a[1], b[1])]) for a, b in pairs))
-    return widest._replace(
-        luminosity_distance=np.array([0, 1e7]),
-        coalescence_time=np.array([span.start - 1e3, span.end + REACH]),
-    )
+    default = PriorSettings()
+    widest = {"luminosity_distance": Entry(0, 1e7, "uniform")}
+    for name in Binary._fields:
+        ours, theirs = getattr(default, name), getattr(settings, name)
+        widest[name] = ours._replace(
+            low=min(ours.low, theirs.low), high=max(ours.high, theirs.high)
+        )
+    return prior_of(default.model_copy(update=widest), (times[0] - 1e3, times[1] + REACH))
 
 
 def effort_of(settings: Settings) -> Effort:

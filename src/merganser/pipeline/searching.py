@@ -4,23 +4,27 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from merganser.analysis.matched_filter import LONGEST_TEMPLATE
-from merganser.analysis.scene import REACH, Scene
+from scipy.constants import day as DAY
+
+from merganser.analysis.matched_filter import LONGEST_TEMPLATE, MatchedFilter
+from merganser.analysis.scene import REACH, Merger, Scene
 from merganser.analysis.settling import settle
 from merganser.analysis.survey import Survey
 from merganser.data.formats import Data
+from merganser.data.recording import Interval
 from merganser.errors import InputError
 from merganser.output.events import list_events, write_json
 from merganser.output.folder import staged
 from merganser.output.summary import FORMAT_VERSION
 from merganser.pipeline.configuration import Config, load_settings
-from merganser.pipeline.loading import load_scene, population_of, search_prior_of
+from merganser.pipeline.loading import load_scene, population_of, prior_of, search_prior_of
 from merganser.pipeline.settings import Settings
 from merganser.progress import Progress, silent
 from merganser.runtime import computing
 
 #: A merger that is asked for by time may lie this far from it (s).
 TIME_TOLERANCE = 7200.0
+LONGEST_WARNING = 31 * DAY
 
 
 def search(
@@ -46,20 +50,50 @@ def search(
     return events
 
 
-def survey_scene(scene: Scene, settings: Settings, progress: Progress) -> Survey:
+def survey_scene(
+    scene: Scene, settings: Settings, progress: Progress, bank: MatchedFilter | None = None
+) -> Survey:
     """Find the mergers and glitches, near the time asked for if any, and let them settle."""
-    span = scene.residual.span
-    start, end = span.start, span.end
+    span, times = scene.residual.span, merger_times(scene, settings)
+    prior_of(settings.prior, times)
+    start, end, early = span.start, span.end, times[1] > span.end
     if not isinstance(time := settings.merger, str):
-        if not start - TIME_TOLERANCE < time < end + TIME_TOLERANCE:
-            raise InputError(f"--time {time:.0f} is outside the data, {start:.0f} to {end:.0f} s.")
+        if not start - TIME_TOLERANCE < time < end + LONGEST_WARNING:
+            raise InputError(
+                f"--time {time:.0f} is outside the data, {start:.0f} to {end:.0f} s, and the "
+                f"{LONGEST_WARNING / DAY:.0f} days after them."
+            )
         reach = REACH + scene.setup.before_merger
-        start, end = max(start, time - reach), min(end, time + reach)
+        start, end = max(start, min(time, end) - reach), min(end, time + reach)
     if end == span.end:
         # A merger just after the end leaves its inspiral in the data.
         end += 0.9 * LONGEST_TEMPLATE
     progress("search", 0.0)
-    survey = Survey(scene, search_prior_of(settings.prior, span))
+    survey = Survey(scene, search_prior_of(settings.prior, times), bank)
+    time_left = (times[1] - span.end) / 2
+    # A loud inspiral would pass for glitches, and a loud glitch would hide a weak inspiral.
+    if early:
+        survey.seek_inspiral(time_left)
     survey.run(start, end, progress)
+    if early and not choose_merger(scene, time):
+        survey.seek_inspiral(time_left)
     settle(scene, population_of(settings.noise), progress)
     return survey
+
+
+def merger_times(scene: Scene, settings: Settings) -> Interval:
+    """When the merger may be: in the data, or up to twice as long after them as `--time` says."""
+    span, time = scene.residual.span, settings.merger
+    if isinstance(time, str) or time < span.end:
+        return span.start, span.end
+    return span.start, span.end + 2 * max(time - span.end, TIME_TOLERANCE)
+
+
+def choose_merger(scene: Scene, which: str | float) -> Merger | None:
+    """The loudest merger in the data, or the nearest to a time."""
+    if isinstance(which, str):
+        return max(scene.completed, key=lambda merger: merger.fit.snr, default=None)
+    time_left = which - scene.residual.span.end
+    mergers = scene.completed if time_left < 0 else scene.mergers
+    near = [m for m in mergers if abs(m.fit.arrival - which) < max(TIME_TOLERANCE, time_left)]
+    return min(near, key=lambda merger: abs(merger.fit.arrival - which), default=None)

@@ -1,34 +1,40 @@
 """Every setting, with its default, its limits and its meaning."""
 
 import math
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    Strict,
+    model_validator,
+)
+
+from merganser.analysis.prior import ISOTROPIC, Shape
+from merganser.pipeline.limits import Entry, Limits, read_entry
 
 Number = Annotated[float, Strict()]
 Whole = Annotated[int, Strict()]
 
 
 def _between(low: float, high: float, convention: str) -> Any:
-    """Refuse numbers outside [low, high], and pairs that do not rise, naming the convention."""
-
-    def check(value: Any) -> Any:
-        pair = isinstance(value, tuple)
-        if not all(low <= number <= high for number in (value if pair else [value])):
-            raise ValueError(f"must lie from {low:g} to {high:g} ({convention})")
-        if pair and value[0] >= value[1]:
-            raise ValueError("must be [low, high], with low below high")
-        return value
-
-    return AfterValidator(check)
+    return AfterValidator(Limits(low, high, convention).check)
 
 
-_MASS = _between(1e4, 1e8, "solar masses, in the detector frame")
-_RATIO = _between(0.05, 1, "the lighter mass over the heavier")
-_SPIN = _between(-0.999, 0.999, "dimensionless, along the orbital momentum")
-_DISTANCE = _between(10, 1e7, "Mpc")
-_TURN = _between(-2 * math.pi, 2 * math.pi, "radians")
-_TIME = _between(-1e9, 1e9, "seconds of mission time")
+_MASS = Limits(1e4, 1e8, "solar masses, in the detector frame")
+_RATIO = Limits(0.05, 1, "the lighter mass over the heavier")
+_SPIN = Limits(-0.999, 0.999, "dimensionless, along the orbital momentum")
+_DISTANCE = Limits(10, 1e7, "Mpc")
+_INCLINATION = Limits(0, math.pi, "radians")
+_LATITUDE = Limits(-math.pi / 2, math.pi / 2, "radians")
+_TURN = Limits(-2 * math.pi, 2 * math.pi, "radians", widest=2 * math.pi)
+_HALF_TURN = _TURN._replace(widest=math.pi)
+_TIME = Limits(-1e9, 1e9, "seconds of mission time")
+_WHEN = AfterValidator(_TIME.check)
 Pair = tuple[Number, Number]
 
 
@@ -41,11 +47,10 @@ class Section(BaseModel):
 class DataSettings(Section):
     band: Annotated[Pair, _between(2e-5, 0.045, "Hz")] = (1e-4, 0.029)
     """The frequencies to analyse (Hz)."""
-    before_merger: Annotated[Number, _between(3600, 864_000, "seconds")] = 79_200.0
+    before_merger: Annotated[Number, _between(1800, 2_700_000, "seconds")] = 79_200.0
     """The window starts this long before the merger (s)."""
-    after_merger: Annotated[Number, _between(600, 86_400, "seconds")] = 7200.0
-    """The window ends this long after the merger (s)."""
-
+    after_merger: Annotated[Number, _between(-2_600_000, 86_400, "seconds")] = 7200.0
+    """The window ends this long after it (s). Below zero, no later data are read; give --time."""
     channels: Literal["AE", "AET"] = "AE"
     """The TDI channels in the likelihood: "AE" or "AET"."""
     tdi_generation: Literal["from_file", 1.5, 2] = "from_file"  # type: ignore[valid-type]
@@ -54,9 +59,11 @@ class DataSettings(Section):
     """Either "keplerian", "equal_armlength" or a lisaorbits file. Tables and arrays need it."""
 
     @model_validator(mode="after")
-    def _band_is_wide_enough(self) -> Self:
-        low, high = self.band
-        if high < 2 * low or (high - low) * self.before_merger < 10:
+    def _window_and_band_are_wide_enough(self) -> Self:
+        (low, high), duration = self.band, self.before_merger + min(self.after_merger, 0)
+        if duration < 1800:
+            raise ValueError("before_merger must start the window 1800 s or more before its end")
+        if high < 2 * low or (high - low) * duration < 10:
             raise ValueError("band must span an octave, and be 10 / before_merger Hz wide or more")
         return self
 
@@ -87,22 +94,60 @@ class NoiseSettings(Section):
         return self
 
 
+def _isotropic(name: str) -> Entry:
+    return Entry(*ISOTROPIC[name])
+
+
+def _time_entry(value: Any) -> Entry | str:
+    return value if value == "any" else read_entry(_TIME, ("uniform",), value)
+
+
+def _entry(limits: Limits, *shapes: Shape) -> Any:
+    return PlainValidator(partial(read_entry, limits, shapes))
+
+
 class PriorSettings(Section):
-    chirp_mass: Annotated[Pair, _MASS] = (5e4, 2e7)
-    """Detector frame (solar masses), uniform in its logarithm."""
-    mass_ratio: Annotated[Pair, _RATIO] = (0.1, 1.0)
-    """The lighter mass over the heavier, uniform."""
-    chi_1: Annotated[Pair, _SPIN] = (-0.99, 0.99)
-    """The heavier body's spin along the orbital momentum, uniform."""
-    chi_2: Annotated[Pair, _SPIN] = (-0.99, 0.99)
-    """The lighter body's spin, uniform."""
-    luminosity_distance: Annotated[Pair, _DISTANCE] = (1e3, 2.5e5)
-    """Mpc, uniform. Angles are isotropic, and the merger may be at any time in the file."""
+    chirp_mass: Annotated[Entry, _entry(_MASS, "log_uniform", "uniform")] = Entry(
+        5e4, 2e7, "log_uniform"
+    )
+    """Detector frame (solar masses). Each entry is a fixed value, [low, high], or such a table."""
+    mass_ratio: Annotated[Entry, _entry(_RATIO, "uniform", "log_uniform")] = Entry(
+        0.1, 1.0, "uniform"
+    )
+    """The lighter mass over the heavier: "uniform" or "log_uniform"."""
+    chi_1: Annotated[Entry, _entry(_SPIN, "uniform")] = Entry(-0.99, 0.99, "uniform")
+    """The heavier body's spin along the orbital momentum."""
+    chi_2: Annotated[Entry, _entry(_SPIN, "uniform")] = Entry(-0.99, 0.99, "uniform")
+    """The lighter body's spin."""
+    luminosity_distance: Annotated[
+        Entry, _entry(_DISTANCE, "uniform", "log_uniform", "comoving_volume")
+    ] = Entry(1e3, 2.5e5, "uniform")
+    """Mpc: "uniform", "log_uniform" or "comoving_volume"."""
+    inclination: Annotated[Entry, _entry(_INCLINATION, "sine", "uniform")] = _isotropic(
+        "inclination"
+    )
+    """Radians: "sine", which is isotropic, or "uniform"."""
+    polarization: Annotated[Entry, _entry(_HALF_TURN, "uniform")] = _isotropic("polarization")
+    """Radians, over at most π."""
+    phase: Annotated[Entry, _entry(_TURN, "uniform")] = _isotropic("phase")
+    """Radians, over at most 2π."""
+    ecliptic_longitude: Annotated[Entry, _entry(_TURN, "uniform")] = _isotropic(
+        "ecliptic_longitude"
+    )
+    """Radians, over at most 2π. A range across zero starts below it."""
+    ecliptic_latitude: Annotated[Entry, _entry(_LATITUDE, "cosine", "uniform")] = _isotropic(
+        "ecliptic_latitude"
+    )
+    """Radians: "cosine", which is isotropic, or "uniform"."""
+    coalescence_time: Annotated[Entry | Literal["any"], PlainValidator(_time_entry)] = "any"
+    """At the barycentre (s), or "any" time in the file."""
 
 
 class NetworkSettings(Section):
     pca_tolerance: Annotated[Number, _between(1e-4, 1, "noise units")] = 0.02
     """The residual that the PCA may leave, in noise units."""
+    location_degree: Annotated[Whole, _between(1, 10, "a degree")] = 6
+    """The degree of the location layer's polynomial in the masses and spins."""
     location_width: Annotated[Whole, _between(4, 1024, "units")] = 64
     """Hidden units in each layer of the location layer's perceptron."""
     flow_blocks: Annotated[Whole, _between(1, 16, "MADEs")] = 3
@@ -114,43 +159,43 @@ class NetworkSettings(Section):
 
 
 class TrainingSettings(Section):
-    simulations: Annotated[Whole, _between(1024, 50_000, "sources")] = 4096
+    simulations: Annotated[Whole, _between(1024, 50_000, "sources")] = 2048
     """New sources in each round."""
     max_rounds: Annotated[Whole, _between(1, 20, "rounds")] = 8
     """Rounds stop as soon as the checks pass, or after this many."""
 
 
 class SamplerSettings(Section):
-    chains: Annotated[Whole, _between(16, 1024, "chains")] = 128
+    chains: Annotated[Whole, _between(16, 1024, "chains")] = 64
     """Independent chains."""
     effective_samples: Annotated[Whole, _between(100, 200_000, "samples")] = 10_000
     """The effective sample size that every parameter must reach."""
 
 
 class SourceSettings(Section):
-    chirp_mass: Annotated[Number, _MASS]
-    mass_ratio: Annotated[Number, _RATIO]
-    chi_1: Annotated[Number, _SPIN]
-    chi_2: Annotated[Number, _SPIN]
-    luminosity_distance: Annotated[Number, _DISTANCE]
-    inclination: Annotated[Number, _between(0, math.pi, "radians")]
-    polarization: Annotated[Number, _TURN]
-    phase: Annotated[Number, _TURN]
-    ecliptic_longitude: Annotated[Number, _TURN]
-    ecliptic_latitude: Annotated[Number, _between(-math.pi / 2, math.pi / 2, "radians")]
-    coalescence_time: Annotated[Number, _TIME]
+    chirp_mass: Annotated[Number, AfterValidator(_MASS.check)]
+    mass_ratio: Annotated[Number, AfterValidator(_RATIO.check)]
+    chi_1: Annotated[Number, AfterValidator(_SPIN.check)]
+    chi_2: Annotated[Number, AfterValidator(_SPIN.check)]
+    luminosity_distance: Annotated[Number, AfterValidator(_DISTANCE.check)]
+    inclination: Annotated[Number, AfterValidator(_INCLINATION.check)]
+    polarization: Annotated[Number, AfterValidator(_TURN.check)]
+    phase: Annotated[Number, AfterValidator(_TURN.check)]
+    ecliptic_longitude: Annotated[Number, AfterValidator(_TURN.check)]
+    ecliptic_latitude: Annotated[Number, AfterValidator(_LATITUDE.check)]
+    coalescence_time: Annotated[Number, _WHEN]
 
 
 class GlitchSettings(Section):
     point: Annotated[str, Field(pattern="^(tm|readout)_(12|23|31|21|32|13)$")]
-    time: Annotated[Number, _TIME]
+    time: Annotated[Number, _WHEN]
     rise: Annotated[Number, _between(0.1, 1e5, "seconds")]
     fall: Annotated[Number, _between(0.1, 1e5, "seconds")]
     level: Number
 
 
 class GapSettings(Section):
-    start: Annotated[Number, _TIME]
+    start: Annotated[Number, _WHEN]
     duration: Annotated[Number, _between(0, 1e9, "seconds")]
 
 
@@ -175,7 +220,7 @@ EXAMPLES: dict[str, Section] = {
 
 
 class SimulationSettings(Section):
-    start: Annotated[Number, _TIME] = 0.0
+    start: Annotated[Number, _WHEN] = 0.0
     """For `merganser simulate`: the mission time of the first sample (s)."""
     duration: Annotated[Number, _between(3600, 7e7, "seconds")] = 345_600.0
     """The length of the file (s)."""
@@ -195,6 +240,23 @@ class SimulationSettings(Section):
     """Times (s) to fill with NaN."""
 
 
+class CalibrationSettings(Section):
+    effective_samples: Annotated[Whole, _between(100, 200_000, "samples")] = 1000
+    """For `merganser calibrate`: the effective sample size of each run."""
+    chains: Annotated[Whole, _between(16, 1024, "chains")] = 32
+    """Its independent chains."""
+    gaps_per_day: Annotated[Number, _between(0, 5, "gaps")] = 0.0
+    """The mean number of gaps, at random times."""
+    gap_duration: Annotated[Pair, _between(5, 1e5, "seconds")] = (300.0, 25_200.0)
+    """Their length (s), log-uniform."""
+    glitches_per_day: Annotated[Number, _between(0, 20, "glitches")] = 0.0
+    """The mean number of test-mass kicks, at random times."""
+    glitch_level: Annotated[Pair, _between(1e-16, 1e-8, "m/s")] = (2e-13, 3e-11)
+    """Their step in velocity (m/s), log-uniform and of either sign."""
+    glitch_duration: Annotated[Pair, _between(1, 1e4, "seconds")] = (5.0, 300.0)
+    """Their rise time and their fall time (s), each log-uniform."""
+
+
 class Settings(Section):
     """The whole of a TOML configuration."""
 
@@ -202,11 +264,11 @@ class Settings(Section):
     """The version of this file's format."""
     seed: Annotated[Whole, _between(0, 2**63 - 1, "a whole number")] = 0
     """Seeds every random draw."""
-    waveform: Literal["IMRPhenomD"] = "IMRPhenomD"
-    """The waveform model."""
+    waveform: Literal["auto", "IMRPhenomD", "IMRPhenomHM", "IMRPhenomXAS", "IMRPhenomXHM"] = "auto"
+    """IMRPhenomD, HM, XAS or XHM. "auto" is IMRPhenomD, or IMRPhenomHM if higher modes show."""
     likelihood: Literal["neural", "exact"] = "neural"
     """What the chains sample: "neural", or "exact" for the slower classical baseline."""
-    merger: Literal["loudest", "all"] | Annotated[Number, _TIME] = "loudest"
+    merger: Literal["loudest", "all"] | Annotated[Number, _WHEN] = "loudest"
     """Which merger: "loudest", "all", or the one within two hours of this mission time (s)."""
     data: DataSettings = DataSettings()
     noise: NoiseSettings = NoiseSettings()
@@ -215,6 +277,13 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
     sampler: SamplerSettings = SamplerSettings()
     simulation: SimulationSettings = SimulationSettings()
+    calibration: CalibrationSettings = CalibrationSettings()
+
+    @model_validator(mode="after")
+    def _an_early_end_needs_a_time(self) -> Self:
+        if self.data.after_merger < 0 and isinstance(self.merger, str):
+            raise ValueError("[data] after_merger below zero needs the merger's --time")
+        return self
 
     @model_validator(mode="after")
     def _learned_noise_needs_the_flow(self) -> Self:

@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 from scipy.constants import Julian_year as YEAR
 
+from merganser.arrays import Host
 from merganser.data.catalogue import Row, to_row, to_source
 from merganser.data.formats import read_recording
-from merganser.data.ldc import read_catalogue, write_ldc
+from merganser.data.ldc import read_approximant, read_catalogue, write_ldc
 from merganser.data.recording import MAX_SAMPLES
 from merganser.errors import InputError
 from merganser.lisa.ephemeris import AnalyticOrbits
@@ -16,9 +18,11 @@ from merganser.lisa.instrument import Instrument
 from merganser.lisa.noise_draws import draw_noise
 from merganser.lisa.signal import Span, tdi_signal
 from merganser.lisa.source import Source
+from merganser.lisa.waveform import PHENOM_D, WAVEFORMS, Waveform
 from merganser.output.folder import staged
 from merganser.pipeline.configuration import Config, load_settings
-from merganser.pipeline.settings import SimulationSettings
+from merganser.pipeline.loading import GENERATIONS
+from merganser.pipeline.settings import Settings, SimulationSettings
 from merganser.progress import Progress, silent
 from merganser.runtime import enable_cache
 
@@ -29,6 +33,7 @@ def simulate(
     config: Config = None,
     like: str | Path | None = None,
     noise: bool = True,
+    waveform: str | None = None,
     seed: int | None = None,
     force: bool = False,
     progress: Progress = silent,
@@ -36,48 +41,66 @@ def simulate(
     """Write an LDC-layout file, with its noise-free stream and its catalogue.
 
     The times, instrument and sources come from the configuration's `[simulation]` table, or else
-    from the LDC file `like`. Gaps, glitches and a foreground can be added to either.
+    from the LDC file `like`, which also names the waveform. Gaps, glitches and a foreground can be
+    added to either.
 
     >>> simulate("copy.h5", like="spritz.h5", noise=False)
     """
-    settings, out = load_settings(config, seed=seed), Path(out)
+    settings, out = load_settings(config, waveform=waveform, seed=seed), Path(out)
     recipe, rng = settings.simulation, np.random.default_rng(settings.seed)
-    span, instrument, catalogue = (
-        _from_settings(recipe) if like is None else _from_file(like, recipe)
-    )
+    if like is None:
+        span, instrument = setting_of(recipe)
+        catalogue = [to_row(Source(**dict(source))) for source in recipe.sources]
+    else:
+        span, instrument, catalogue = _from_file(like, recipe)
     assert isinstance(instrument.orbits, AnalyticOrbits)
     sources = [to_source(row) for row in catalogue]
-    _check_size(span, sources)
+    model = waveform_of(settings, read_approximant(Path(like)) if like else PHENOM_D.name)
 
     enable_cache()
     with staged(out.parent, [out.name], force) as folder:
-        sky, artefacts = np.zeros((2, 3, span.size))
-        for done, source in enumerate(sources):
-            progress("simulate", done / len(sources))
-            sky += tdi_signal(source, instrument, span)
-        for glitch in recipe.glitches:
-            add_glitch(artefacts, Glitch(**dict(glitch)), instrument, span)
-        for gap in recipe.gaps:
-            artefacts[:, span.rows(gap.start, gap.start + gap.duration)] = np.nan
-        clean = sky + draw_noise(instrument, span, rng, recipe.foreground_years) if noise else sky
-        streams = {
-            "obs": clean + artefacts,
-            "sky": sky,
-            "clean": clean,
-            "noisefree": sky + artefacts,
-        }
-        write_ldc(
-            folder / out.name, span, instrument.generation, instrument.orbits, streams, catalogue
+        streams = draw_streams(
+            sources, recipe, span, instrument, model, rng if noise else None, progress
         )
+        generation, orbits = instrument.generation, instrument.orbits
+        write_ldc(folder / out.name, span, generation, orbits, streams, catalogue, model.name)
     return out
 
 
-def _from_settings(recipe: SimulationSettings) -> tuple[Span, Instrument, list[Row]]:
+def draw_streams(
+    sources: list[Source],
+    recipe: SimulationSettings,
+    span: Span,
+    instrument: Instrument,
+    waveform: Waveform,
+    rng: np.random.Generator | None,
+    progress: Progress = silent,
+) -> dict[str, Float[Host, "3 size"]]:
+    """X, Y, Z for each of the LDC's streams. Without `rng` there is no noise."""
+    _check_size(span, sources)
+    sky, artefacts = np.zeros((2, 3, span.size))
+    for done, source in enumerate(sources):
+        progress("simulate", done / len(sources))
+        sky += tdi_signal(source, instrument, span, waveform)
+    for glitch in recipe.glitches:
+        add_glitch(artefacts, Glitch(**dict(glitch)), instrument, span)
+    for gap in recipe.gaps:
+        artefacts[:, span.rows(gap.start, gap.start + gap.duration)] = np.nan
+    clean = sky + draw_noise(instrument, span, rng, recipe.foreground_years) if rng else sky
+    return {"obs": clean + artefacts, "sky": sky, "clean": clean, "noisefree": sky + artefacts}
+
+
+def setting_of(recipe: SimulationSettings) -> tuple[Span, Instrument]:
     span = Span(recipe.start, recipe.cadence, round(recipe.duration / recipe.cadence))
-    instrument = Instrument(
-        "2" if recipe.tdi_generation == 2 else "1.5", AnalyticOrbits(recipe.orbits)
-    )
-    return span, instrument, [to_row(Source(**dict(source))) for source in recipe.sources]
+    return span, Instrument(GENERATIONS[recipe.tdi_generation], AnalyticOrbits(recipe.orbits))
+
+
+def waveform_of(settings: Settings, automatic: str = PHENOM_D.name) -> Waveform:
+    """The waveform to simulate with."""
+    name = automatic if settings.waveform == "auto" else settings.waveform
+    if name not in WAVEFORMS:
+        raise InputError(f"The file was made with {name!r}. Choose a --waveform in its place.")
+    return WAVEFORMS[name]
 
 
 def _from_file(like: str | Path, recipe: SimulationSettings) -> tuple[Span, Instrument, list[Row]]:

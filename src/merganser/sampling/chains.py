@@ -6,18 +6,25 @@ from typing import NamedTuple, Self
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from merganser.arrays import Host
 from merganser.runtime import in_batches
+from merganser.sampling.atlas import VIEWS, enter, leave
 from merganser.sampling.importance import efficiency, resample
-from merganser.sampling.kernel import DRAWS_PER_BLOCK, JUMPS, Tally, Tuning, run_block
+from merganser.sampling.kernel import JUMPS, Tally, Tuning, block_masks, run_block
 from merganser.sampling.mixture import Mixture
+from merganser.sampling.modes import Modes
 from merganser.sampling.target import Target, evaluate
 
 COMPONENTS = 32
-CHAINS_PER_BATCH = 64
+CHAINS_PER_BATCH = 32
+DRAWS_PER_BLOCK = 16
 STAGE_DRAWS = 4096
+#: A view gets three transitions in four if its mixture fits better by this much (nat).
+VIEW_MARGIN = 1.0
+#: In adapting a step, a divergence counts as this many rejections.
+DIVERGENCE_COST = 25
 TRAJECTORY_LENGTH = 1.5  # in standard deviations of a component
 
 
@@ -26,7 +33,7 @@ class NoSupportError(RuntimeError):
 
 
 class Run(NamedTuple):
-    """Draws, with the share of transitions that diverged and the count of NaN densities."""
+    """Draws, the share of transitions that diverged in the better view, and the NaN densities."""
 
     draws: Float[Host, "chains draws n"]
     divergent_share: float
@@ -36,35 +43,39 @@ class Run(NamedTuple):
     def points(self) -> Float[Host, "rows n"]:
         return self.draws.reshape(-1, self.draws.shape[-1])
 
+    def followed_by(self, later: "Run") -> "Run":
+        lengths = self.draws.shape[1], later.draws.shape[1]
+        share = np.average([self.divergent_share, later.divergent_share], weights=lengths)
+        draws = np.concatenate([self.draws, later.draws], axis=1)
+        return Run(draws, float(share), self.not_a_number + later.not_a_number)
+
 
 @dataclass(frozen=True)
 class Chains:
-    """Chains on one target.
+    """Independent chains on one target, at one temperature.
 
-    >>> chains = Chains.start(target, modes, count=128, temperature=1.0, rng=rng)
-    >>> chains, _ = chains.adapt(stages=5, temperature=1.0, rng=rng)
-    >>> chains, run = chains.run(draws=160, thinning=2, rng=rng)
+    >>> chains = Chains.start(target, modes, count=64, temperature=4.0, rng=rng)
+    >>> chains, _ = chains.at(1.0).adapt(stages=5, rng=rng)
+    >>> chains, run = chains.run(draws=320, rng=rng)
     """
 
     target: Target
-    tuning: Tuning
+    tunings: tuple[Tuning, ...]
+    temperature: float
     positions: Float[Host, "chains n"]
+    views: Int[Host, " block"]
     anchors: int
     evaluations: int
 
     @classmethod
     def start(
-        cls,
-        target: Target,
-        modes: Mixture,
-        count: int,
-        temperature: float,
-        rng: np.random.Generator,
+        cls, target: Target, modes: Modes, count: int, temperature: float, rng: np.random.Generator
     ) -> Self:
-        """Spread chains over a rough mixture with a component on each mode."""
-        modes = modes.widened(float(np.sqrt(temperature)))
-        points = np.concatenate([modes.draw(STAGE_DRAWS, rng), modes.widened(0.2).draw(512, rng)])
-        log_weight = evaluate(target, points).tempered(temperature) - modes.log_prob(points)
+        """Spread chains over the modes."""
+        atlas, width = target.atlas, float(np.sqrt(temperature))
+        wide, narrow = (modes.draw(atlas, 2048, share * width, rng) for share in (1, 0.2))
+        points, log_q = map(np.concatenate, zip(wide, narrow, strict=True))
+        log_weight = evaluate(target, points, temperature).marginal - log_q
         usable = np.isfinite(log_weight)
         if not usable.any():
             raise NoSupportError("The target's density is zero all around its modes.")
@@ -74,64 +85,102 @@ class Chains:
             log_weight = log_weight * 0.8
         positions = rng.permutation(points[resample(log_weight, count, rng)])
 
-        anchors = len(modes.mean)
-        spares = rng.choice(positions, COMPONENTS - anchors)
-        factor = np.concatenate([modes.factor, modes.factor[modes.log_terms(spares).argmax(1)]])
-        mixture = Mixture.build(np.ones(COMPONENTS), np.concatenate([modes.mean, spares]), factor)
-        leapfrogs = np.array(6 if target.differentiable else 1)
-        tuning = Tuning(mixture, np.full(COMPONENTS, 0.15), leapfrogs, np.array(temperature))
-        return cls(target, tuning, positions, anchors, len(usable))
+        def tuning(view: int) -> Tuning:
+            rough = modes.seen_in(atlas, view, rng).widened(width)
+            spares = rng.choice(enter(atlas, positions, view)[0], COMPONENTS - len(rough.mean))
+            factor = np.concatenate([rough.factor, rough.factor[rough.log_terms(spares).argmax(1)]])
+            mixture = Mixture.build(np.ones(COMPONENTS), np.vstack([rough.mean, spares]), factor)
+            leapfrogs = np.array(6 if target.differentiable else 1)
+            mixtures = tuple(map(mixture.marginal, block_masks(atlas, view)))
+            return Tuning(mixtures, np.full(COMPONENTS, 0.15), leapfrogs)
 
-    def adapt(
-        self, stages: int, temperature: float, rng: np.random.Generator
-    ) -> tuple[Self, Float[Host, "rows n"]]:
-        """Move to a temperature, refitting the mixture and the steps after each stage.
+        tunings = tuple(map(tuning, range(VIEWS)))
+        return cls(
+            target, tunings, temperature, positions, _schedule(0.0), len(modes.turns), len(usable)
+        )
 
-        Also returns the last stage's draws.
-        """
-        chains = replace(self, tuning=self.tuning._replace(temperature=np.array(temperature)))
+    def at(self, temperature: float) -> Self:
+        return replace(self, temperature=temperature)
+
+    def adapt(self, stages: int, rng: np.random.Generator) -> tuple[Self, Float[Host, "rows n"]]:
+        """Refit the mixtures and the steps after each stage. Also returns the last one's draws."""
+        chains = self
         for _ in range(stages):
-            chains, draws, tally = chains._advance(STAGE_DRAWS // len(self.positions), 1, rng)
+            chains, draws, tally = chains._advance(STAGE_DRAWS // len(self.positions), rng)
             points = draws.reshape(-1, draws.shape[-1])
-            chains = replace(chains, tuning=chains._retune(points, tally, rng))
+            chains = chains.refitted(draws[:, 1::2].reshape(-1, points.shape[1]), rng)._with_steps(
+                tally
+            )
         return chains, points
 
-    def refitted(self, points: Float[Host, "rows n"], rng: np.random.Generator) -> Self:
-        """Fit the mixture to a long run, which shows the narrow places where chains stick."""
-        mixture = self.tuning.mixture
-        for _ in range(4):
-            mixture = mixture.refit(points, self.anchors, rng)
-        return replace(self, tuning=self.tuning._replace(mixture=mixture))
+    def refitted(
+        self, positions: Float[Host, "rows n"], rng: np.random.Generator, passes: int = 1
+    ) -> Self:
+        """Fit each view's mixtures to some draws, and favour the view that fits them better."""
+        tunings, fits, atlas = [], [], self.target.atlas
+        for view, tuning in enumerate(self.tunings):
+            (points, turns), mixtures = enter(atlas, positions, view), tuning.mixtures
+            for _ in range(passes):
+                mixtures = tuple(
+                    mixture.refit(points[:, mask], anchors, rng)
+                    for mixture, mask, anchors in zip(
+                        mixtures, block_masks(atlas, view), (self.anchors, 0, 0, 0), strict=True
+                    )
+                )
+            tunings.append(tuning._replace(mixtures=mixtures))
+            log_volume = leave(atlas, points[::8], turns[::8], view)[1]
+            fits.append(np.median(mixtures[0].log_prob(points[::8]) - log_volume))
+        return replace(self, tunings=tuple(tunings), views=_schedule(fits[0] - fits[1]))
 
-    def run(self, draws: int, thinning: int, rng: np.random.Generator) -> tuple[Self, Run]:
+    def run(self, draws: int, rng: np.random.Generator) -> tuple[Self, Run]:
         """Take at least `draws` more from each chain, with the tuning fixed."""
-        chains, kept, tally = self._advance(draws, thinning, rng)
-        transitions = kept.shape[0] * kept.shape[1] * thinning
-        return chains, Run(kept, float(tally.divergent / transitions), int(tally.not_a_number))
+        chains, kept, tally = self._advance(draws, rng)
+        share = np.min(tally.divergent.sum(axis=1) / np.bincount(self.views)) * DRAWS_PER_BLOCK
+        share /= kept.shape[0] * kept.shape[1]
+        return chains, Run(kept, float(share), int(tally.not_a_number.sum()))
 
     def _advance(
-        self, draws: int, thinning: int, rng: np.random.Generator
+        self, draws: int, rng: np.random.Generator
     ) -> tuple[Self, Float[Host, "chains draws n"], Tally]:
-        step = partial(run_block, *jax.device_put((self.target, self.tuning)), np.array(thinning))
-        positions, blocks, tallies = self.positions, [], []
-        for _ in range(max(1, -(-draws // DRAWS_PER_BLOCK))):
-            seeds = rng.integers(2**63, size=len(positions))
-            block, tally = in_batches(step, seeds, positions, size=CHAINS_PER_BATCH)
-            positions = block[:, -1]
-            blocks.append(block)
-            tallies.append(tally)
-        total = jax.tree.map(lambda *parts: np.asarray(np.concatenate(parts).sum(0)), *tallies)
-        kept = np.concatenate(blocks, axis=1)
-        calls = kept.shape[0] * kept.shape[1] * thinning * (1 + int(self.tuning.leapfrogs) + JUMPS)
-        return replace(self, positions=positions, evaluations=self.evaluations + calls), kept, total
+        shared = jax.device_put(
+            (self.target, self.tunings, np.array(self.temperature, float), self.views)
+        )
+        count = max(1, -(-draws // DRAWS_PER_BLOCK))
+        seeds = rng.integers(2**63, size=(len(self.positions), count))
+        kept, tally = in_batches(
+            partial(_run_blocks, shared), seeds, self.positions, size=CHAINS_PER_BATCH
+        )
+        each = 1 + len(JUMPS) + np.mean([self.tunings[view].leapfrogs for view in self.views])
+        evaluations = self.evaluations + int(kept.shape[0] * kept.shape[1] * each)
+        total = Tally(*(counts.sum(axis=0) for counts in tally))
+        return replace(self, positions=kept[:, -1], evaluations=evaluations), kept, total
 
-    def _retune(self, points: Host, tally: Tally, rng: np.random.Generator) -> Tuning:
-        goal = 0.75 if self.target.differentiable else 0.3
-        overall = tally.accepted.sum() / max(tally.tried.sum(), 1)
-        acceptance = (tally.accepted + 20 * overall) / (tally.tried + 20)
-        step_size = np.clip(self.tuning.step_size * np.exp(2.5 * (acceptance - goal)), 1e-3, 1.0)
-        mixture = self.tuning.mixture.refit(points, self.anchors, rng)
-        typical = np.exp(np.exp(mixture.log_weight) @ np.log(step_size))
-        most = 12 if self.target.differentiable else 1
-        leapfrogs = np.array(int(np.clip(round(TRAJECTORY_LENGTH / typical), 1, most)))
-        return Tuning(mixture, step_size, leapfrogs, self.tuning.temperature)
+    def _with_steps(self, tally: Tally) -> Self:
+        goal, most = (0.65, 6) if self.target.differentiable else (0.3, 1)
+        tunings = []
+        for tuning, tried, accepted, divergent in zip(self.tunings, *tally[:3], strict=True):
+            mixtures, score = tuning.mixtures, accepted - DIVERGENCE_COST * divergent
+            acceptance = (score + 20 * score.sum() / max(tried.sum(), 1)) / (tried + 20)
+            change = np.exp(2.5 * np.maximum(acceptance - goal, -0.4))
+            step_size = np.clip(tuning.step_size * change, 1e-3, 1.0)
+            typical = np.exp(np.exp(mixtures[0].log_weight) @ np.log(step_size))
+            leapfrogs = np.array(int(np.clip(round(TRAJECTORY_LENGTH / typical), 1, most)))
+            tunings.append(Tuning(mixtures, step_size, leapfrogs))
+        return replace(self, tunings=tuple(tunings))
+
+
+def _schedule(lead: float) -> Int[Host, " block"]:
+    """The view of each transition in a block, when the first fits better by `lead`."""
+    pattern = [0, 1] if abs(lead) < VIEW_MARGIN else [0, 1, 0, 0] if lead > 0 else [0, 1, 1, 1]
+    return np.resize(pattern, DRAWS_PER_BLOCK)
+
+
+def _run_blocks(shared: tuple, seeds: Host, positions: Host) -> tuple[Host, Tally]:
+    """One block for each column of seeds."""
+    blocks, tallies = [], []
+    for column in seeds.T:
+        block, tally = jax.device_get(run_block(*shared, column, positions))
+        positions = block[:, -1]
+        blocks.append(block)
+        tallies.append(tally)
+    return np.concatenate(blocks, axis=1), jax.tree.map(lambda *parts: sum(parts), *tallies)

@@ -1,5 +1,7 @@
 """Importance weights: their quality, resampling by them, and the evidence."""
 
+from collections.abc import Sequence
+
 import blackjax
 import jax
 import numpy as np
@@ -7,6 +9,7 @@ from jaxtyping import Float, Int
 from scipy import special
 
 from merganser.arrays import Host
+from merganser.sampling.atlas import VIEWS, enter, leave
 from merganser.sampling.mixture import Mixture
 from merganser.sampling.target import Target, evaluate
 
@@ -36,8 +39,8 @@ def resample(
 
 def log_evidence(
     target: Target,
-    mixture: Mixture,
-    points: Float[Host, "rows n"],
+    mixtures: Sequence[Mixture],
+    positions: Float[Host, "rows n"],
     log_posterior: Float[Host, " rows"],
     log_weight: Float[Host, " rows"],
     rng: np.random.Generator,
@@ -45,13 +48,21 @@ def log_evidence(
     """The log of ∫ prior × likelihood × weight, and its standard error.
 
     Bridge sampling (Meng and Wong 1996) joins posterior draws, given chain after chain with their
-    unnormalised log-density, to fresh draws from the mixture. The error is the scatter between
-    groups of chains.
+    `marginal` log-density, to fresh draws from the mixture that follows them best, of one for
+    each view. The error is the scatter between groups of chains.
     """
-    fresh = mixture.draw(len(points), rng)
-    from_mixture = np.asarray(evaluate(target, fresh).tempered(1.0)) - mixture.log_prob(fresh)
+
+    def log_ratio(view: int) -> Float[Host, " rows"]:
+        points, turns = enter(target.atlas, positions, view)
+        log_volume = leave(target.atlas, points, turns, view)[1]
+        return log_posterior + log_volume - mixtures[view].log_prob(points)
+
+    view, from_chains = min(enumerate(map(log_ratio, range(VIEWS))), key=lambda x: np.median(x[1]))
+    fresh = mixtures[view].draw(len(positions), rng)
+    placed, log_volume = leave(target.atlas, fresh, np.zeros(len(fresh)), view)
+    from_mixture = np.asarray(evaluate(target, placed).marginal) + log_volume
+    from_mixture -= mixtures[view].log_prob(fresh)
     from_mixture[np.isnan(from_mixture)] = -np.inf
-    from_chains = log_posterior - mixture.log_prob(points)
 
     def estimate(rows: Int[Host, " picked"]) -> float:
         log_z = np.median(from_chains[rows])
@@ -60,6 +71,6 @@ def log_evidence(
             log_z += np.log(above / special.expit(log_z - from_chains[rows]).mean())
         return float(log_z + special.logsumexp(log_weight[rows]) - np.log(len(rows)))
 
-    every = np.arange(len(points))
+    every = np.arange(len(positions))
     parts = [estimate(rows) for rows in np.array_split(every, GROUPS)]
     return estimate(every), float(np.std(parts, ddof=1) / np.sqrt(GROUPS))

@@ -1,4 +1,7 @@
-"""One MCMC transition: a Hamiltonian trajectory in a local metric, then jumps between modes."""
+"""One MCMC transition: a Hamiltonian trajectory in a local metric, then jumps between modes.
+
+Each transition is made in one of the atlas's views.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,79 +9,100 @@ import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from merganser.arrays import Array, Key
+from merganser.arrays import Array, Host, Key
+from merganser.sampling.atlas import VIEWS, Atlas
 from merganser.sampling.mixture import Mixture
 from merganser.sampling.target import Target
 
-DRAWS_PER_BLOCK = 16
-JUMPS = 3
-IMAGE_SHARE = 0.15
+#: The mixture that each jump draws from: that of all coordinates, or of one of the blocks.
+JUMPS = np.array([0, 1, 2, 3, 1, 0, 3])
+IMAGE_SHARE = 0.12
 SHORT_SHARE = 0.2
 
 
 class Tuning(NamedTuple):
-    """What adaptation sets. It is fixed while draws are kept, so chains are independent."""
+    """What adaptation sets for one view. It is fixed while draws are kept.
 
-    mixture: Mixture
+    The mixtures are over all coordinates, and then over each of the atlas's blocks.
+    """
+
+    mixtures: tuple[Mixture, ...]
     step_size: Float[Array, " k"]
     leapfrogs: Int[Array, ""]
-    temperature: Float[Array, ""]
 
 
 class Tally(NamedTuple):
-    """Counts over transitions. The first two are by component, for trajectories that end inside."""
+    """Counts of transitions. The first three are by component, of trajectories that end inside."""
 
-    tried: Float[Array, "*chains k"]
-    accepted: Float[Array, "*chains k"]
-    divergent: Float[Array, "*chains"]
-    not_a_number: Float[Array, "*chains"]
+    tried: Float[Array, "*rows k"]
+    accepted: Float[Array, "*rows k"]
+    divergent: Float[Array, "*rows k"]
+    not_a_number: Float[Array, "*rows"]
+
+
+class _Padded(NamedTuple):
+    """A `Tuning` whose mixtures are stacked, so that one compiled loop takes them in turn."""
+
+    mixtures: Mixture
+    masks: Array
+    step_size: Array
+    leapfrogs: Array
+
+
+def block_masks(atlas: Atlas, view: int) -> Bool[Host, "4 n"]:
+    """The coordinates of each of a view's mixtures."""
+    return np.pad(atlas.blocks(view), [(1, 0), (0, 0)], constant_values=True)
 
 
 @jax.jit
 def run_block(
     target: Target,
-    tuning: Tuning,
-    thinning: Int[Array, ""],
+    tunings: tuple[Tuning, ...],
+    temperature: Float[Array, ""],
+    views: Int[Array, " draws"],
     seeds: Int[Array, " chains"],
     positions: Float[Array, "chains n"],
 ) -> tuple[Float[Array, "chains draws n"], Tally]:
-    """Advance each chain by DRAWS_PER_BLOCK draws, `thinning` transitions apart."""
+    """Advance each chain by one transition in each of `views`. The tally is by chain and view."""
+    stacked = _stack([_padded(tunings[view], target.atlas, view) for view in range(VIEWS)])
 
     def chain(seed: Array, position: Array) -> tuple[Array, Tally]:
-        def advance(_: Array, state: tuple[Key, Array, Tally]) -> tuple[Key, Array, Tally]:
-            key, position, total = state
-            key, subkey = jax.random.split(key)
-            position, tally = _transition(target, tuning, subkey, position)
-            return key, position, jax.tree.map(jnp.add, total, tally)
+        def advance(position: Array, turn: Any) -> tuple[Array, tuple[Array, Tally]]:
+            position, tally = _transition(
+                target, _row(stacked, turn[1]), temperature, *turn, position
+            )
+            return position, (position, tally)
 
-        def draw(
-            state: tuple[Key, Array, Tally], _: None
-        ) -> tuple[tuple[Key, Array, Tally], Array]:
-            state = jax.lax.fori_loop(0, thinning, advance, state)
-            return state, state[1]
-
-        each, one = jnp.zeros_like(tuning.step_size), jnp.zeros(())
-        start = jax.random.key(seed), position, Tally(each, each, one, one)
-        (_, _, tally), draws = jax.lax.scan(draw, start, length=DRAWS_PER_BLOCK)
-        return draws, tally
+        keys = jax.random.split(jax.random.key(seed), len(views))
+        _, (draws, tally) = jax.lax.scan(advance, position, (keys, views))
+        return draws, jax.tree.map(lambda x: jax.nn.one_hot(views, VIEWS).T @ x, tally)
 
     return jax.vmap(chain)(seeds, positions)
 
 
-def _transition(target: Target, tuning: Tuning, key: Key, position: Array) -> tuple[Array, Tally]:
-    mixture = tuning.mixture
-    flow_key, image_key, normal_key, uniform_key = jax.random.split(key, 4)
-    uniform = jax.random.uniform(uniform_key, (JUMPS + 1, 3))
+def _transition(
+    target: Target,
+    tuning: _Padded,
+    temperature: Array,
+    key: Key,
+    view: Array,
+    position: Array,
+) -> tuple[Array, Tally]:
+    mixture, atlas = _row(tuning.mixtures, 0), target.atlas
+    flow_key, normal_key, uniform_key = jax.random.split(key, 3)
+    uniform = jax.random.uniform(uniform_key, (len(JUMPS) + 1, 3))
+    point, turns = atlas.enter(position, view)
 
     def log_density(x: Array) -> Array:
-        value = target(x).tempered(tuning.temperature)
+        position, log_volume = atlas.leave(x, turns, view)
+        value = target(position).tempered(temperature) + log_volume
         return value if target.differentiable else jax.lax.stop_gradient(value)
 
     # The chain picks a component by its share of the mixture here, and borrows its covariance.
     # The trajectory's target includes that share, which keeps the choice reversible.
-    which = _pick(mixture.log_terms(position), uniform[-1, 0])
+    which = _pick(mixture.log_terms(point), uniform[-1, 0])
     chosen = jnp.arange(len(mixture.mean)) == which
     factor = jnp.asarray(mixture.factor)[which]
 
@@ -86,42 +110,57 @@ def _transition(target: Target, tuning: Tuning, key: Key, position: Array) -> tu
         return jnp.where(chosen, jax.nn.log_softmax(mixture.log_terms(x)), 0).sum()
 
     def local(white: Array) -> Array:
-        x = position + (factor * white).sum(1)
+        x = atlas.fold(point + (factor * white).sum(1), view)
         return log_density(x) + log_share(x)
 
     # An occasional far shorter step frees a chain from a place too narrow for its component.
     jitter = (0.5 + uniform[-1, 1]) * jnp.minimum(uniform[-1, 2] / SHORT_SHARE, 1) ** 2
     step_size = jnp.asarray(tuning.step_size)[which] * jitter
-    hmc = blackjax.hmc(local, step_size, jnp.ones_like(position), tuning.leapfrogs)
-    state, info = hmc.step(flow_key, hmc.init(jnp.zeros_like(position)))
-    moved = position + (factor * state.position).sum(1)
-    inside = info.proposal.logdensity != -jnp.inf
+    hmc = blackjax.hmc(local, step_size, jnp.ones_like(point), tuning.leapfrogs)
+    state, info = hmc.step(flow_key, hmc.init(jnp.zeros_like(point)))
+    moved = atlas.fold(point + (factor * state.position).sum(1), view)
+    # A periodic cut stops a trajectory as a wall does, since its component does not reach across.
+    end = point + (factor * info.proposal.position).sum(1)
+    inside = (info.proposal.logdensity != -jnp.inf) & (atlas.fold(end, view) == end).all()
 
     def jump(state: Any, noise: Any) -> tuple[Any, jax.Array]:
-        x, log_p, log_q = state
-        normal, (pick, kind, threshold), key = noise
-        k = _pick(mixture.log_weight, pick)
-        fresh = jnp.asarray(mixture.mean)[k] + (jnp.asarray(mixture.factor)[k] * normal).sum(1)
-        new = jnp.where(kind < IMAGE_SHARE, target.image(key, x), fresh)
-        proposal = new, log_density(new), jax.nn.logsumexp(mixture.log_terms(new))
-        log_ratio = proposal[1] - log_p + jnp.where(kind < IMAGE_SHARE, 0, log_q - proposal[2])
-        accept = jnp.log(threshold) < log_ratio
+        x, log_p = state
+        number, normal, (pick, kind, threshold) = noise
+        part, mask = _row((tuning.mixtures, tuning.masks), number)
+        k = _pick(part.log_weight, pick)
+        fresh = jnp.where(mask, part.mean[k] + (part.factor[k] * normal).sum(1), x)
+        image = atlas.image(x, view, (pick * atlas.images).astype(int))
+        new = jnp.where(kind < IMAGE_SHARE, image, fresh)
+        proposal = new, log_density(new)
+        old_q, new_q = (jax.nn.logsumexp(part.log_terms(y)) for y in (x, new))
+        log_ratio = proposal[1] - log_p + jnp.where(kind < IMAGE_SHARE, 0, old_q - new_q)
+        accept = (jnp.log(threshold) < log_ratio) & (atlas.fold(new, view) == new).all()
         state = jax.tree.map(lambda a, b: jnp.where(accept, a, b), proposal, state)
         return state, jnp.isnan(proposal[1])
 
-    start = moved, state.logdensity - log_share(moved), jax.nn.logsumexp(mixture.log_terms(moved))
-    noise = (
-        jax.random.normal(normal_key, (JUMPS, len(position))),
-        uniform[:-1],
-        jax.random.split(image_key, JUMPS),
-    )
-    (position, _, _), not_a_number = jax.lax.scan(jump, start, noise)
-    return position, Tally(
+    start = moved, state.logdensity - log_share(moved)
+    noise = JUMPS, jax.random.normal(normal_key, (len(JUMPS), len(point))), uniform[:-1]
+    (point, _), not_a_number = jax.lax.scan(jump, start, noise)
+    return atlas.leave(point, turns, view)[0], Tally(
         tried=chosen * inside * np.float64(1),
-        accepted=chosen * info.acceptance_rate,
-        divergent=(info.is_divergent & inside) * np.float64(1),
+        accepted=chosen * inside * info.acceptance_rate,
+        divergent=chosen * (info.is_divergent & inside) * np.float64(1),
         not_a_number=(not_a_number.sum() + jnp.isnan(info.proposal.logdensity)) * np.float64(1),
     )
+
+
+def _padded(tuning: Tuning, atlas: Atlas, view: int) -> _Padded:
+    masks = block_masks(atlas, view)
+    mixtures = _stack(list(map(Mixture.padded, tuning.mixtures, masks)))
+    return _Padded(mixtures, masks, tuning.step_size, tuning.leapfrogs)
+
+
+def _stack(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *each: jnp.stack(each), *trees)
+
+
+def _row(tree: Any, index: Array | int) -> Any:
+    return jax.tree.map(lambda each: each[index], tree)
 
 
 def _pick(log_weight: Float[Array, " k"], uniform: Float[Array, ""]) -> Int[Array, ""]:

@@ -1,10 +1,11 @@
 """A Gaussian mixture that follows the posterior. It gives local metrics and proposes jumps."""
 
+from dataclasses import replace
 from typing import Self
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy import special
 
 from merganser.arrays import Array, Host
@@ -51,6 +52,16 @@ class Mixture(eqx.Module):
     def widened(self, by: float) -> Self:
         return self.build(np.exp(self.log_weight), self.mean, self.factor * by)
 
+    def marginal(self, columns: Bool[Host, " n"]) -> Self:
+        factor = np.linalg.qr(self.factor[:, columns].mT).R.mT
+        return self.build(np.exp(self.log_weight), self.mean[:, columns], factor)
+
+    def padded(self, columns: Bool[Host, " n"]) -> Self:
+        """As a mixture over `columns` of a larger space, that ignores the others."""
+        place = np.eye(len(columns))[columns]
+        factor, whitener = (place.T @ matrix @ place for matrix in (self.factor, self.whitener))
+        return replace(self, mean=self.mean @ place, factor=factor, whitener=whitener)
+
     def refit(self, points: Float[Host, "rows n"], anchors: int, rng: np.random.Generator) -> Self:
         """Improve the fit by expectation maximisation.
 
@@ -64,7 +75,7 @@ class Mixture(eqx.Module):
         factor[idle] = 0.8 * factor[share[seeds].argmax(1)]
         return self.build(weight, mean, factor)._maximise(points)
 
-    def _maximise(self, points: Float[Host, "rows n"], iterations: int = 8) -> Self:
+    def _maximise(self, points: Float[Host, "rows n"], iterations: int = 6) -> Self:
         # Both steps are products with the points' moments, whitened by the first component.
         origin, to_white, from_white = self.mean[0], self.whitener[0], self.factor[0]
         x = np.pad((points - origin) @ to_white.T, [(0, 0), (0, 1)], constant_values=1)

@@ -1,0 +1,162 @@
+"""Two views of a position's last four coordinates, for the sampler and the ascent to move in.
+
+The first holds the complex amplitudes z± that the constellation's plane sees at the pivot. The
+(2,2) signal is linear in them, so it suits a wide sky. The second keeps the size and the tilt, and
+holds the phases of the wave's two circular polarisations. The prior is smooth there, so it suits
+face-on sources, the constellation's plane, and higher modes.
+
+Neither sees a quarter turn of both the polarisation angle and the orbital phase, which changes only
+the higher modes. Those are the four sheets. The orbital phase, in turns, picks one.
+"""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Complex, Float
+
+from merganser.analysis.chart import (
+    DIMENSIONS,
+    LATITUDE,
+    LONGITUDE,
+    PHASE,
+    POLARIZATION,
+    SIZE,
+    TILT,
+    TIME,
+    Chart,
+    Position,
+)
+from merganser.arrays import Array, Host
+from merganser.lisa.source import Source, Values
+from merganser.lisa.waveform import Waveform
+from merganser.sampling.atlas import APERIODIC, Atlas
+
+#: The amplitude, in noise units, below which the first view smooths the prior's face-on spike.
+SOFTENING = 2.0
+SIGNS = np.array([-1, 1])
+
+Four = Float[Array, " 4"]
+
+
+class Views(Atlas):
+    """Where a parameter of the amplitudes is fixed, both views are the second."""
+
+    images: ClassVar[int] = 8
+    sheets: ClassVar[int] = 4
+    chart: Chart
+
+    @property
+    def has_amplitudes(self) -> bool:
+        return not any(marginal.fixed for marginal in self.chart.prior[4:8])
+
+    def enter(self, position: Position, view: Array) -> tuple[Position, Array]:
+        polar = _polar(position)
+        last = jnp.where(self._linear(view), self._amplitudes(position, polar), polar)
+        return self.fold(jnp.append(position[:SIZE], last), view), position[PHASE] / (2 * np.pi)
+
+    def leave(self, point: Position, turns: Array, view: Array) -> tuple[Position, Array]:
+        (size, tilt, left, right), log_volume = jax.lax.cond(
+            self._linear(view),
+            lambda: self._from_amplitudes(point),
+            lambda: (point[SIZE:], jnp.zeros(())),
+        )
+        phase = -(left + right) / 4
+        phase += np.pi / 2 * jnp.round(4 * turns - phase * (2 / np.pi))
+        last = jnp.array([size, tilt, (right / 2 + phase) % np.pi, phase % (2 * np.pi)])
+        return jnp.append(point[:SIZE], last), log_volume - np.log(2)
+
+    def turn(self, position: Position, count: Array) -> Position:
+        angles = (position[POLARIZATION:] + count * np.pi / 2) % np.array([np.pi, 2 * np.pi])
+        return jnp.append(position[:POLARIZATION], angles)
+
+    def sheet_factors(self, waveform: Waveform) -> Complex[Host, "sheets modes"]:
+        """What multiplies each mode on each sheet. Where the sheets are alike there is one row."""
+        prior, m = self.chart.prior, np.array([m for _, m in waveform.modes])
+        alike = prior.polarization.isotropic and prior.phase.isotropic and not waveform.higher
+        quarters = 2 * (not prior.polarization.fixed) - m * (not prior.phase.fixed)
+        return np.array([1, 1j, -1, -1j])[np.outer(range(1 if alike else 4), quarters) % 4]
+
+    def log_priors(self, position: Position, source: Source) -> Float[Array, " sheets"]:
+        """The chart's prior on each sheet, or once if they are alike."""
+        prior = self.chart.prior
+        quarters = np.arange(1 if prior.polarization.isotropic and prior.phase.isotropic else 4)
+        turned = [
+            source._replace(polarization=source.polarization + turn, phase=source.phase + turn)
+            for turn in quarters * np.pi / 2
+        ]
+        return jnp.stack([self.chart.log_prior(position, each) for each in turned])
+
+    def torus(self, view: Array) -> tuple[Position, Position]:
+        """The cuts lie midway between the best fit's sky images."""
+        index, centre = np.arange(DIMENSIONS), self.chart.centre
+        periodic = (index == LONGITUDE) | ((index >= POLARIZATION) & ~self._linear(view))
+        middle = jnp.append(centre[:SIZE], _polar(centre))
+        middle += np.where(index == LONGITUDE, 3 * np.pi / 4, np.pi / 2)
+        return middle, jnp.where(periodic, 2 * np.pi, APERIODIC)
+
+    def image(self, point: Position, view: Array, index: Array) -> Position:
+        """`index % 4` quarter turns on, and mirrored in the plane if `index` ≥ 4."""
+        side, (size, tilt, left, right) = 1 - 2 * (index // 4), point[SIZE:]
+        phases = jnp.where(side > 0, jnp.array([left, right]), jnp.array([right, left]))
+        polar = jnp.append(jnp.array([size, side * tilt]), phases + index * np.pi)
+        sky = jnp.array([point[LONGITUDE] + index * np.pi / 2, side * point[LATITUDE]])
+        last = jnp.where(self._linear(view), point[SIZE:], polar)
+        return self.fold(jnp.concatenate([point[:LONGITUDE], sky, last]), view)
+
+    def blocks(self, view: int) -> Bool[Host, "3 11"]:
+        index = np.arange(DIMENSIONS)
+        sky = (index == LONGITUDE) | (index == LATITUDE)
+        if self._linear(np.array(view)):
+            return np.array([sky, ~sky, index >= TIME])
+        return np.array([index > TIME, index <= TIME, index < TIME])
+
+    def _linear(self, view: Array) -> Array:
+        return (view == 0) & self.has_amplitudes
+
+    def _antenna(self, position: Position) -> tuple[Complex[Array, " 2"], Array, Array]:
+        """z± = exp(±2iλ) [a₁(1 ± sin β)² + a₂(1 ∓ sin β)²] / 4, as a turn and two gains.
+
+        Within the noise of the plane, where that map is singular, the odd gain is held up.
+        """
+        longitude, latitude = self.chart.sky(position)
+        sine, turn = jnp.sin(latitude), _turn(2 * longitude)
+        odd = jnp.where(sine < 0, -1, 1) * jnp.sqrt(sine**2 + self.chart.snr**-2)
+        return jnp.array([turn, turn.conj()]), (1 + sine**2) / 2, odd
+
+    def _amplitudes(self, position: Position, polar: Four) -> Four:
+        goal = polar[0] - jax.nn.softplus(8 * SIGNS * polar[1]) / 2
+        log_square = jnp.maximum(2 * goal, (goal + 3 * np.log(SOFTENING)) / 2)
+        for _ in range(6):
+            value, slope = _soften(jnp.exp(log_square))
+            log_square -= (value - goal) / slope
+        soft = jnp.exp(log_square / 2) * _turn(polar[2:])
+        turns, even, odd = self._antenna(position)
+        z = turns * (even * soft.sum() - SIGNS * odd * (soft[0] - soft[1])) / 2
+        return jnp.stack([z.real, z.imag], axis=1).ravel()
+
+    def _from_amplitudes(self, point: Position) -> tuple[Four, Array]:
+        turns, even, odd = self._antenna(point)
+        z = jax.lax.complex(point[SIZE::2], point[TILT::2]) * turns.conj()
+        soft = (z.sum() * (1 / even) - SIGNS * (z[0] - z[1]) * (1 / odd)) / 2
+        square = soft.real**2 + soft.imag**2 + 1e-60
+        (left, right), slope = _soften(square)
+        sizes = jnp.array([jnp.logaddexp(2 * left, 2 * right) / 2, (left - right) / 4])
+        volume = (slope / square).prod() / (even * odd) ** 2
+        return jnp.append(sizes, jnp.angle(soft)), jnp.log(volume)
+
+
+def _polar(position: Position) -> Four:
+    phases = 2 * (SIGNS * position[POLARIZATION] - position[PHASE])
+    return jnp.append(position[SIZE:POLARIZATION], phases)
+
+
+def _soften(square: Float[Array, " 2"]) -> tuple[Array, Array]:
+    """log |a| = log(u² / (u + SOFTENING²)^(3/2)), and its slope in log u."""
+    total = square + SOFTENING**2
+    return jnp.log(square**2 / (total * jnp.sqrt(total))), 2 - 1.5 * square / total
+
+
+def _turn(angle: Values) -> Array:
+    return jax.lax.complex(jnp.cos(angle), jnp.sin(angle))

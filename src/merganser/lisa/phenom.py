@@ -1,0 +1,154 @@
+"""The IMRPhenom models of ripplegw, mode by mode, in the LDC's conventions.
+
+Every model has its (2,2) phase and time at zero at one frequency near the peak: IMRPhenomD's own
+peak frequency, or for the X models the ringdown frequency less its damping frequency.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Inexact
+from ripplegw.constants import MPC, MSUN, MTSUN, C
+from ripplegw.waveforms.cbc.IMRPhenomD import IMRPhenomD as D
+from ripplegw.waveforms.cbc.IMRPhenomD import IMRPhenomD_utils as D_utils
+from ripplegw.waveforms.cbc.IMRPhenomD import IMRPhenomHM as HM
+from ripplegw.waveforms.cbc.IMRPhenomX import IMRPhenomX_utils as X_utils
+from ripplegw.waveforms.cbc.IMRPhenomX import IMRPhenomXAS as XAS
+from ripplegw.waveforms.cbc.IMRPhenomX import IMRPhenomXHM as XHM
+
+from merganser.arrays import Array
+from merganser.lisa.source import Binary
+
+HM_MODES = ((2, 1), (3, 3), (3, 2), (4, 4), (4, 3))
+XHM_MODES = ((2, 1), (3, 3), (3, 2), (4, 4))
+
+
+class Strain(NamedTuple):
+    """h(f) = amplitude · exp(−i phase), in NumPy's Fourier sign, at 1 Mpc.
+
+    `time` (s) is when the binary emits f. The phase is unwrapped, and smooth in the parameters.
+    """
+
+    amplitude: Inexact[Array, "*shape"]
+    phase: Float[Array, "*shape"]
+    time: Float[Array, "*shape"]
+
+
+def phenom_d(binary: Binary, frequency: Float[Array, " n"]) -> Strain:
+    """The (2,2) mode of arXiv:1508.07253, at any positive frequencies (Hz)."""
+    theta, coefficients, transitions = _phenom_d_fits(binary)
+    _, phase, time = _from_peak(
+        lambda f: D.Phase(f, theta, coefficients, transitions), frequency, transitions[3]
+    )
+    eta = theta[0] * theta[1] / (theta[0] + theta[1]) ** 2
+    leading = D.get_Amp0(frequency * _seconds(theta), eta) * _unit(theta)
+    shape = D.IMRPhenDAmplitude_NoCut(frequency, theta, coefficients, transitions)
+    return Strain(leading * shape, phase, time)
+
+
+def phenom_hm(binary: Binary, frequency: Float[Array, "5 n"]) -> Strain:
+    """HM_MODES of arXiv:1708.00404, each on its own row of frequencies.
+
+    Their relative phases depend on the reference frequency. As in lisabeta, it is the peak.
+    """
+    theta, coefficients, transitions = _phenom_d_fits(binary)
+    mass, peak = _seconds(theta), transitions[3]
+    # ripplegw takes the second row of this table for the (2,2) mode.
+    table = np.array([HM_MODES[0], (2, 2), *HM_MODES[1:]])
+    spins = 0.0, 0.0, theta[2], 0.0, 0.0, theta[3]
+    model = HM.init_PhenomHM_Storage({}, *theta[:2] * MSUN, *spins, None, 0.0, peak, 0.0, table)
+    model |= {
+        "_theta": theta,
+        "_M_s": mass,
+        "_PhenomD_coeffs": coefficients,
+        "_PhenomD_transition_freqs": transitions,
+    }
+    at_peak, slope = jax.jvp(
+        lambda f: D.Phase(f, theta, coefficients, transitions), (peak,), (1.0,)
+    )
+
+    def mode(f: Array, ell: Array, m: Array) -> Strain:
+        phase, own_slope = _with_slope(lambda x: HM.IMRPhenomHMPhase(x * mass, model, ell, m), f)
+        return Strain(
+            HM.IMRPhenomHMAmplitude(f * mass, model, ell, m) * _unit(theta),
+            phase - slope * (f - peak) - m / 2 * at_peak,
+            (own_slope - slope) / (2 * np.pi),
+        )
+
+    return jax.vmap(mode)(frequency, *np.array(HM_MODES).T)
+
+
+def phenom_xas(binary: Binary, frequency: Float[Array, " n"]) -> Strain:
+    """The (2,2) mode of arXiv:2001.11412."""
+    theta = _theta(binary)
+    _, phase, time = _xas_track(theta, frequency)
+    return Strain(XAS.Amp(frequency, theta, X_utils.PhenomX_amp_coeff_table), phase, time)
+
+
+def phenom_xhm(binary: Binary, frequency: Float[Array, "4 n"]) -> Strain:
+    """XHM_MODES of arXiv:2001.10914, each on its own row of frequencies.
+
+    Mode mixing leaves no phase that is smooth in the parameters. So each mode takes the track of
+    its harmonic, the (2,2) mode's at 2f/m, and a complex amplitude holds the rest.
+    """
+    theta, half = _theta(binary), np.array(XHM_MODES)[:, 1:] / 2
+    mass, peak = _seconds(theta), _xas_peak(theta)
+    slope, phase, time = _xas_track(theta, (frequency / half).ravel())
+    phase = half * phase.reshape(frequency.shape)
+    model = XHM.build_pWF22(*theta, peak)
+    delay = slope - XHM.IMRPhenomX_TimeShift_22(model) * mass
+    modes = [
+        XHM.XLALSimIMRPhenomXHMGethlmModes(f * mass, model, 0.0, [mode])[mode]
+        for f, mode in zip(frequency, XHM_MODES, strict=True)
+    ]
+    # ripplegw's (2,2) phase is π/4 at the reference frequency.
+    turn = phase + delay * (frequency - half * peak) - half * np.pi / 4
+    amplitude = jnp.stack(modes) * jnp.exp(1j * turn) * _unit(theta)
+    return Strain(amplitude, phase, time.reshape(frequency.shape))
+
+
+def _theta(binary: Binary) -> Float[Array, " 4"]:
+    # ripplegw takes the square root of 1 − 4η, which rounding can make negative at equal masses.
+    binary = binary._replace(mass_ratio=jnp.minimum(binary.mass_ratio, 1 - 1e-6))
+    return jnp.array([binary.mass_1, binary.mass_2, binary.chi_1, binary.chi_2])
+
+
+def _seconds(theta: Float[Array, " 4"]) -> Float[Array, ""]:
+    return (theta[0] + theta[1]) * MTSUN
+
+
+def _unit(theta: Float[Array, " 4"]) -> Float[Array, ""]:
+    """From a mode in units of the total mass to a face-on strain at 1 Mpc."""
+    return np.sqrt(5 / (16 * np.pi)) * _seconds(theta) ** 2 * C / MPC
+
+
+def _phenom_d_fits(binary: Binary) -> tuple[Array, Array, tuple]:
+    theta = _theta(binary)
+    coefficients = D_utils.get_coeffs(theta)
+    return theta, coefficients, D_utils.get_transition_frequencies(theta, *coefficients[5:7])
+
+
+def _xas_peak(theta: Float[Array, " 4"]) -> Float[Array, ""]:
+    ringdown, damping, _, _ = X_utils.get_cutoff_fMs(*theta)
+    return (ringdown - damping) / _seconds(theta)
+
+
+def _xas_track(theta: Float[Array, " 4"], frequency: Float[Array, " n"]) -> tuple[Array, ...]:
+    table = X_utils.PhenomX_phase_coeff_table
+    return _from_peak(lambda f: -XAS.Phase(f, theta, table), frequency, _xas_peak(theta))
+
+
+def _from_peak(
+    phase_at: Callable[[Array], Array], frequency: Float[Array, " n"], peak: Float[Array, ""]
+) -> tuple[Array, ...]:
+    """A phase's slope at the peak, then the phase and the time counted from there."""
+    phase, slope = _with_slope(phase_at, jnp.append(frequency, peak))
+    counted = phase[:-1] - phase[-1] - slope[-1] * (frequency - peak)
+    return slope[-1], counted, (slope[:-1] - slope[-1]) / (2 * np.pi)
+
+
+def _with_slope(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
+    return jax.jvp(function, (x,), (jnp.ones_like(x),))

@@ -1,0 +1,47 @@
+"""A rough first picture of a posterior: a Gaussian on each of its modes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from merganser.arrays import Host
+from merganser.sampling.atlas import Atlas, enter, leave
+from merganser.sampling.mixture import Mixture
+
+#: The share of draws that take a random sheet, and not that of their peak.
+NEW_SHEET_SHARE = 0.25
+
+
+class Modes(NamedTuple):
+    """A mixture in the atlas's first view, best mode first, and the turns of each peak."""
+
+    mixture: Mixture
+    turns: Float[Host, " k"]
+
+    def peaks(self, atlas: Atlas) -> Float[Host, "k n"]:
+        return leave(atlas, np.asarray(self.mixture.mean), self.turns)[0]
+
+    def draw(
+        self, atlas: Atlas, count: int, width: float, rng: np.random.Generator
+    ) -> tuple[Float[Host, "count n"], Float[Host, " count"]]:
+        """Positions from the widened mixture, and roughly their log-density."""
+        mixture = self.mixture.widened(width)
+        points = mixture.draw(count, rng)
+        turns = self.turns[mixture.log_terms(points).argmax(axis=1)]
+        turns = np.where(rng.random(count) < NEW_SHEET_SHARE, rng.random(count), turns)
+        positions, log_volume = leave(atlas, points, turns)
+        return positions, mixture.log_prob(points) - log_volume
+
+    def seen_in(self, atlas: Atlas, view: int, rng: np.random.Generator) -> Mixture:
+        """The same Gaussians in any view, from how it maps a small cloud around each."""
+        mean, size, count = np.asarray(self.mixture.mean), 0.3, 256
+        noise = rng.standard_normal((len(mean), count, mean.shape[1]))
+        cloud = (mean[:, None] + size * noise @ self.mixture.factor.mT).reshape(-1, mean.shape[1])
+        points = enter(atlas, leave(atlas, cloud, np.repeat(self.turns, count))[0], view)[0]
+        centres = enter(atlas, self.peaks(atlas), view)[0]
+        offsets = points.reshape(noise.shape) - centres[:, None]
+        period = np.asarray(atlas.torus(np.array(view))[1])
+        offsets -= period * np.round(offsets / period)
+        factor = np.linalg.qr(offsets).R.mT / (size * np.sqrt(count))
+        return Mixture.build(np.exp(self.mixture.log_weight), centres, factor)
