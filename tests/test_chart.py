@@ -106,7 +106,8 @@ def test_a_constant_likelihood_returns_the_prior_and_an_evidence_of_one(name, rn
     expected = Source(*(marginal.quantile(rng.random(50_000)) for marginal in chart.prior))
     centre = np.array([12.7, 0.3, 0, 0, 0, 1, 0.5, 1.5, 0, 1, 1]) * ~chart.idle
     widths = np.array([0.6, 0.2, 0.4, 0.4, 100, 1.5, 1, 1, 1, 1, 1]) ** ~chart.idle
-    rough = Modes(Mixture.build(np.ones(1), centre[None], np.diag(widths)[None]), np.zeros(1))
+    mixture = Mixture.build(np.ones(1), centre[None], np.diag(widths)[None])
+    rough = Modes(mixture, np.zeros(1), np.zeros((11, 11)))
     chains, _ = Chains.start(target, rough, 64, 1.0, rng).adapt(8, rng)
     draws = chains.run(1024, rng)[1].draws[:, ::4].reshape(-1, 11)
     points, _, _, log_prior = evaluate(target, draws, 1.0, rng)

@@ -18,7 +18,7 @@ from tests.support import Mirrored
 
 CENTRES, WIDTHS, WEIGHTS = np.array([-40.0, 40.0]), np.array([0.1, 2.0]), np.array([0.2, 0.8])
 ROUGH = Mixture.build(np.ones(2), np.array([[-40.2, 0.5], [39, 0.5]]), np.stack([np.eye(2)] * 2))
-ROUGH_MODES = Modes(ROUGH, np.zeros(2))
+ROUGH_MODES = Modes(ROUGH, np.zeros(2), np.zeros((2, 2)))
 
 
 class TwoModes(Target):

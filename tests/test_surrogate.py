@@ -83,7 +83,8 @@ def test_an_analytic_posterior_is_recovered_end_to_end(rng):
     assert surrogate.identity
     assert losses.validation[0] == pytest.approx(2 * np.log(2 * np.pi * np.e), abs=0.15)
 
-    start = Modes(Mixture.build(np.ones(1), np.zeros((1, 2)), 0.5 * np.eye(2)[None]), np.zeros(1))
+    rough = Mixture.build(np.ones(1), np.zeros((1, 2)), 0.5 * np.eye(2)[None])
+    start = Modes(rough, np.zeros(1), np.eye(2))
     target = Learned(location, surrogate, compress(data))
     chains, _ = Chains.start(target, start, 64, 1.0, rng).adapt(3, rng)
     points = chains.run(256, rng)[1].points

@@ -56,11 +56,9 @@ def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
             low, high = np.quantile(list(offsets.values()), [0.05, 0.95], axis=1)
             return (low < 0) & (high > 0), high - low
 
-        results, mixture = [], modes.mixture
+        first = Mixture.build(np.ones(1), modes.mixture.mean[:1], modes.mixture.factor[:1])
+        results, best = [], Modes(first, modes.turns, 0 * modes.spread)
         for number in range(COUNT):
-            best = Modes(
-                Mixture.build(np.ones(1), mixture.mean[:1], mixture.factor[:1]), modes.turns
-            )
             truth = simulator(best.draw(views, 1, 1.0, rng)[0]).located.source.take(0)
             recording = support.record([truth], rng, span=span)
             if number % 2:

@@ -6,7 +6,7 @@ The steps and the covariances are in the first of the `Views`.
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from merganser.analysis.chart import DIMENSIONS, SIZE, Chart
 from merganser.analysis.simulator import CountingSimulator
@@ -14,7 +14,6 @@ from merganser.analysis.views import Views
 from merganser.arrays import Host
 from merganser.sampling.atlas import enter, leave
 
-EVERY_COORDINATE = np.arange(DIMENSIONS)
 DAMPING = np.array([0, 1e-2, 1, 1e2, 1e4])
 #: Peaks this far (nat) below the highest cannot matter, whatever their volume and prior.
 DEPTH = 50.0
@@ -27,31 +26,29 @@ class Summits(NamedTuple):
 
     position: Float[Host, "starts 11"]
     cost: Float[Host, " starts"]
-    factor: Float[Host, "starts free free"]
+    factor: Float[Host, "starts 11 11"]
 
 
 def ascend(
     simulate: CountingSimulator,
     starts: Float[Host, "starts 11"],
-    free: Int[Host, " free"] = EVERY_COORDINATE,
-    wall: float = WALL,
     max_steps: int = 40,
 ) -> Summits:
-    """Maximise the likelihood over the `free` coordinates. The highest summit comes first."""
+    """Maximise the likelihood. The highest summit comes first."""
     chart, data = simulate.simulator.chart, simulate.simulator.data
-    scale = _scales(chart)[free]
-    axes = np.eye(DIMENSIONS)[free] * scale[:, None]
-    step = np.array([1e-4, *[1e-3] * 4, *[1e-2] * 6])[free, None] / chart.snr
+    scale = _scales(chart)
+    axes = np.diag(scale)
+    step = np.array([1e-4, *[1e-3] * 4, *[1e-2] * 6])[:, None] / chart.snr
 
     def residuals(points: Float[Host, "starts each 11"], turns: Host) -> tuple[Host, Host]:
         each = np.repeat(turns, points.shape[1])
         fit = simulate(leave(Views(chart), points.reshape(-1, DIMENSIONS), each)[0])
-        both = np.nan_to_num(np.hstack([fit.signal - data, wall * fit.excess]), nan=1e9)
+        both = np.nan_to_num(np.hstack([fit.signal - data, WALL * fit.excess]), nan=1e9)
         both = np.clip(both, -1e9, 1e9).reshape(*points.shape[:2], -1)
         return both, np.reshape(fit.position, points.shape)
 
     position, cost = starts.copy(), np.full(len(starts), np.inf)
-    factor = np.empty((len(starts), len(free), len(free)))
+    factor = np.empty((len(starts), DIMENSIONS, DIMENSIONS))
     damping, active = np.ones(len(starts)), np.arange(len(starts))
     for _ in range(max_steps):
         point, turns = enter(Views(chart), position[active])

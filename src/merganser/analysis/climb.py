@@ -173,8 +173,8 @@ def _first_guess(segment: Segment, trigger: Trigger, prior: Prior) -> tuple[Char
     return chart, starts
 
 
-def _laplace_modes(chart: Chart, summits: Summits, spread: Float[Host, "11 rows"]) -> Modes:
-    """The highest summits, less those within 1σ of a higher one, widened along the crest."""
+def _laplace_modes(chart: Chart, summits: Summits, spread: Float[Host, "11 11"]) -> Modes:
+    """The highest summits, less those within 1σ of a higher one."""
     (point, turns), (_, cost, factor) = enter(Views(chart), summits.position), summits
     kept: list[int] = []
     for i in range(len(cost)):
@@ -182,8 +182,7 @@ def _laplace_modes(chart: Chart, summits: Summits, spread: Float[Host, "11 rows"
         if len(kept) < MOST_MODES and all(np.linalg.norm(offset) > 1 for offset in offsets):
             kept.append(i)
     weight = np.exp(2 * (cost[0] - cost[kept]) / DEPTH)
-    wide = np.linalg.qr(np.array([np.hstack([factor[i], spread]).T for i in kept])).R.mT
-    return Modes(Mixture.build(weight, point[kept], wide), turns[kept])
+    return Modes(Mixture.build(weight, point[kept], factor[kept]), turns[kept], spread)
 
 
 _place = jax.jit(Chart.place)

@@ -1,65 +1,93 @@
-"""Following the crest of the likelihood outwards, across the poorly measured δ and χ_a."""
+"""Following the crest of the likelihood outwards, across the poorly measured δ and χ_a.
 
-from dataclasses import replace
+The crest is where the (2,2) mode's unwrapped phase and amplitude stay closest to the best fit's.
+Unlike the likelihood, that distance does not oscillate, so a few steps reach it from afar.
+"""
+
 from functools import partial
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
-from merganser.analysis.ascent import Summits, ascend
-from merganser.analysis.chart import DIMENSIONS, SIZE, TIME, Chart
+from merganser.analysis.ascent import Summits
+from merganser.analysis.chart import DIMENSIONS, TIME, Chart
 from merganser.analysis.ridge import ACROSS, ALONG, Ridge
 from merganser.analysis.simulator import CountingSimulator, binary_batch
 from merganser.arrays import Host
+from merganser.lisa.waveform import NODES
 from merganser.runtime import in_batches
 
-POINTS, MOST_PASSES = 32, 7
+POINTS, STEPS, MOST_PASSES = 42, 4, 5
 #: The crest counts down to this far below the peak (nat).
 DEPTH = 15.0
-#: Tracing ends when a pass adds less than this share to the crest's extent.
-LEAST_GROWTH = 0.08
-FREE = np.r_[ACROSS, TIME, SIZE:DIMENSIONS]
+#: How far log chirp mass and χ_PN may go in one step, where the data do not hold them.
+LEASH = np.array([0.3, 0.4])
 
 
 def trace_crest(
     simulate: CountingSimulator, summits: Summits, rng: np.random.Generator
-) -> tuple[Ridge, Float[Host, "11 rows"]]:
+) -> tuple[Ridge, Float[Host, "11 11"]]:
     """The ridge that straightens the crest, and a factor of its covariance under that ridge.
 
-    Each pass scatters starts around the crest found so far, and climbs back onto it from each.
+    Each pass scatters starts twice as far, until the crest that it finds stops growing.
     """
-    simulator, peak = simulate.simulator, summits.position[0]
+    chart, peak = simulate.simulator.chart, summits.position[0]
     covariance = summits.factor[0] @ summits.factor[0].T
     along = np.linalg.cholesky(covariance[np.ix_(ALONG, ALONG)])
     directions = np.linalg.solve(along, covariance[ALONG]) * (np.arange(DIMENSIONS) <= TIME)
-    ridge = Ridge.flat(peak[ALONG], 3 * np.sqrt(covariance[ALONG, ALONG]))
     crest, depth, extent = peak[None], np.zeros(1), np.zeros(2)
-    for _ in range(MOST_PASSES):
-        chart = replace(simulator.chart, ridge=ridge)
-        simulate.simulator = replace(simulator, chart=chart)
-        good = straighten(ridge, crest[depth < DEPTH])
-        scatter = 1.5 * rng.standard_normal((32 * POINTS, 2)) @ directions
-        outwards = rng.uniform(0, 0.7, (32 * POINTS, 1)) * (np.arange(DIMENSIONS) <= TIME)
-        draws = rng.choice(good, 32 * POINTS)
-        draws += scatter + outwards * (draws - peak)
-        found = ascend(simulate, prefer_inside(chart, draws, POINTS), FREE, wall=0.0, max_steps=3)
-
-        crest = np.vstack([crest, _sheared(_bend, ridge, found.position)])
-        depth = np.append(depth, np.maximum(found.cost - summits.cost[0], 0))
-        thickness = np.median(np.linalg.norm(found.factor[:, : len(ACROSS)], axis=2), axis=0)
-        ridge = ridge.through(crest, np.exp(-depth / DEPTH), thickness)
+    for number in range(MOST_PASSES):
+        draws = peak + 2 ** (number + 1) * rng.standard_normal((24 * POINTS, 2)) @ directions
+        found, below, thickness = _settle(simulate, peak, prefer_inside(chart, draws, POINTS))
+        crest, depth = np.vstack([crest, found]), np.append(depth, below)
         before, extent = extent, np.ptp(crest[depth < DEPTH][:, ALONG], axis=0)
-        if (extent <= (1 + LEAST_GROWTH) * before).all():
+        if (extent <= 1.05 * before).all():
             break
+    width = np.maximum(extent / 2, np.sqrt(covariance[ALONG, ALONG]))
+    ridge = Ridge.flat(peak[ALONG], width).through(crest, np.exp(-depth / DEPTH), thickness)
     weight = np.exp(-depth / 2)
-    offsets = (straighten(ridge, crest) - peak) * (np.arange(DIMENSIONS) <= TIME)
-    return ridge, offsets.T * np.sqrt(0.3 * weight / weight.sum())
+    offsets = (straighten(ridge, crest) - peak) * np.sqrt(0.5 * weight / weight.sum())[:, None]
+    return ridge, np.linalg.qr(offsets).R.T
+
+
+def _settle(
+    simulate: CountingSimulator, peak: Float[Host, " 11"], starts: Float[Host, "rows 11"]
+) -> tuple[Float[Host, "rows 11"], Float[Host, " rows"], Float[Host, " 2"]]:
+    """Points on the crest, their depths below the peak, and the crest's thickness."""
+    simulator, step = simulate.simulator, 1e-6 * np.eye(DIMENSIONS)[ACROSS]
+    assert (best := simulate(peak[None], factors=True).factors)
+    power = (np.abs(best.response * best.amplitude)[0] ** 2 * simulator.loudness).sum(axis=0)
+    power, rate = np.tile(power[:NODES], 2), np.asarray(simulator.rate[:NODES])
+    # The time, the phase and the distance are free, and enter linearly.
+    free = np.block([[rate, 0 * rate], [np.repeat(np.eye(2), NODES, axis=1)]])
+    leash = np.diag([*LEASH**-2.0, 1e-12, 1e-12, 1e-12])
+
+    points, weight = starts.copy(), np.tile(power, (len(starts), 1))
+    for _ in range(STEPS):
+        fit = simulate(np.vstack([points, *(points + shift for shift in step)]), factors=True)
+        assert fit.factors
+        size = np.log((np.abs(fit.factors.amplitude) + 1e-60) / (np.abs(best.amplitude) + 1e-60))
+        both = np.hstack([(fit.factors.phase - best.phase)[:, :NODES], size[:, :NODES]])
+        offset, *shifted = np.split(np.nan_to_num(both), 3)
+        columns = [(x - offset) / 1e-6 for x in shifted] + [x + 0 * offset for x in free]
+        design = np.stack(columns, axis=1)
+        covariance = np.linalg.inv(design * weight[:, None] @ design.mT + leash)
+        move = np.matvec(covariance, np.matvec(design, weight * offset))
+        left = offset - np.vecmat(move, design)
+        points[:, ACROSS] -= np.clip(move[:, :2], -LEASH, LEASH)
+        # A part of the signal that is out of phase costs no more than its own SNR².
+        weight = power / (1 + left**2 / 4)
+    points[:, TIME] = peak[TIME] - move[:, 2]
+    outside = np.asarray(fit.excess)[: len(points), :4].max(axis=1) > 0.005
+    depth = (weight * left**2).sum(axis=1) / 2 + 1e3 * outside
+    return points, depth, np.sqrt(np.median(covariance[:, [0, 1], [0, 1]], axis=0))
 
 
 def straighten(ridge: Ridge, positions: Float[Host, "rows 11"]) -> Float[Host, "rows 11"]:
     """From a flat ridge's coordinates to this one's."""
-    return _sheared(_unbend, ridge, positions)
+    first = in_batches(partial(_unbend, ridge), positions[:, :TIME], size=256)
+    return np.hstack([first, positions[:, TIME:]])
 
 
 def prefer_inside(
@@ -72,9 +100,4 @@ def prefer_inside(
     return draws[np.argsort(outside, kind="stable")[:count]]
 
 
-def _sheared(shear: jax.stages.Wrapped, ridge: Ridge, positions: Host) -> Host:
-    first = in_batches(partial(shear, ridge), positions[:, :TIME], size=256)
-    return np.hstack([first, positions[:, TIME:]])
-
-
-_bend, _unbend = (jax.jit(jax.vmap(shear, (None, 0))) for shear in (Ridge.bend, Ridge.unbend))
+_unbend = jax.jit(jax.vmap(Ridge.unbend, (None, 0)))

@@ -44,6 +44,7 @@ COMPONENTS, COMPONENTS_PER_MODE = 21, 8
 TOLERANCE = 0.25
 #: The pivot is learned in these units, so that it weighs little beside the signal.
 PIVOT_UNIT = np.array([0.1, 1e3, 1e6])
+PIVOT_RANGE = np.array([8, np.inf, np.inf])
 
 
 class Emulator(eqx.Module):
@@ -64,9 +65,10 @@ class Emulator(eqx.Module):
         self, chart: Chart, position: Position
     ) -> tuple[Float[Array, "sheets rank"], Located]:
         # Far outside the training region, where only trajectories go, the powers would overflow.
-        context = jnp.clip(self.standardise(chart.intrinsic(position)), -20, 20).astype(jnp.float32)
+        context = jnp.clip(self.standardise(chart.intrinsic(position)), -9, 9).astype(jnp.float32)
         pivot, components = jnp.split(self.location(context), [3])
-        located = chart.locate(position, Pivot(*(self.pivot_mean + pivot * PIVOT_UNIT)))
+        change = jnp.clip(pivot * PIVOT_UNIT, -PIVOT_RANGE, PIVOT_RANGE)
+        located = chart.locate(position, Pivot(*(self.pivot_mean + change)))
         real, imaginary, phase = jnp.split(self.expand(components), 3)
         angle = phase + self.rate * (located.delay - self.delay).astype(jnp.float32)
         wave = jax.lax.complex(real, imaginary) * jax.lax.complex(jnp.cos(angle), -jnp.sin(angle))
@@ -106,8 +108,8 @@ class Emulator(eqx.Module):
         response = response * np.exp(-1j * (mean_phase + simulator.rate * delay))
 
         # Each column is scaled to the signal, in noise units, that a unit change in it would move.
-        loudness = (simulator.matrix**2).sum(axis=2)[:, : len(mean_phase)]
-        size = np.sqrt((np.tensordot(weights, np.abs(response) ** 2, 1) * loudness).sum(axis=0))
+        power = np.tensordot(weights, np.abs(response) ** 2, 1) * simulator.loudness
+        size = np.sqrt(power.sum(axis=0))
         scale = np.r_[size, size, size * np.sqrt(weights @ np.abs(amplitude) ** 2)] + 1e-12
         columns = np.hstack([amplitude.real, amplitude.imag, phase - mean_phase]) * scale
         mean, _, axes = principal_axes(columns, weights)

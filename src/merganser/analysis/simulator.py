@@ -90,6 +90,11 @@ class Simulator(eqx.Module):
         """How each node's phase grows with the pivot's delay (rad/s)."""
         return np.pi * (2 * self.frequency - self.waveform.harmonics * self.frequency[0])
 
+    @property
+    def loudness(self) -> Float[Array, "channels nodes"]:
+        """The SNR² of a unit ratio at each node."""
+        return (self.matrix[:, : len(self.frequency)] ** 2).sum(axis=2)
+
     def observe(self, position: Position, strain: Strain) -> Simulated:
         """One position, given the strain of its `waveform_binary` at `frequency`."""
         chart, waveform = self.chart, self.waveform

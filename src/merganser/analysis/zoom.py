@@ -35,7 +35,7 @@ ERROR_GOAL, OUTSIDE_GOAL = 0.4, 0.05
 class Effort:
     """How much work a run may do, and what it must deliver."""
 
-    simulations: int = 2048
+    simulations: int = 4096
     max_rounds: int = 8
     chains: int = 64
     effective_samples: int = 10_000
@@ -63,7 +63,7 @@ def neural_proposals(
     breadth = LEARNED_NOISE_BREADTH if noise else 1.0
     first = peaks.modes.draw(Views(chart), 8 * effort.simulations, FIRST_WIDTH * breadth, rng)[0]
     simulated = simulate(prefer_inside(chart, first, effort.simulations), factors=True)
-    hot, explored = None, False
+    hot, explored, missed = None, False, first[:0]
     for number in range(1, effort.max_rounds + 1):
         progress(stage := f"round {number}", 0.0)
         weights = _relevance(np.asarray(simulated.log_likelihood), temperature * breadth**2)
@@ -79,8 +79,10 @@ def neural_proposals(
             else Chains.start(target, peaks.modes, effort.chains, temperature, rng)
         )
         if explored or number == effort.max_rounds:
-            yield Proposal(hot.at(1.0).adapt(STAGES, rng)[0], number, history)
+            cold, missed = hot.at(1.0).adapt(STAGES, rng)
+            yield Proposal(cold, number, history)
         hot, draws = hot.adapt(STAGES, rng)
+        draws = np.vstack([draws, missed])
 
         # These draws test this network, and then train the next.
         picked = rng.choice(draws, effort.simulations, len(draws) < effort.simulations)
@@ -90,6 +92,16 @@ def neural_proposals(
         explored = bool(
             np.ptp(np.quantile(error, [0.025, 0.975])) / 4 < ERROR_GOAL * temperature
             and np.mean(target.reach(fresh) > 1) < OUTSIDE_GOAL
+        )
+        import os
+
+        os.environ.get("V") and print(
+            number,
+            np.quantile(error, [0.005, 0.025, 0.5, 0.975, 0.995]).round(2),
+            np.mean(target.reach(fresh) > 1),
+            len(target.summary),
+            history.location.validation.min() ** 0.5,
+            flush=True,
         )
         simulated = jax.tree.map(lambda *parts: np.concatenate(parts), simulated, fresh)
 

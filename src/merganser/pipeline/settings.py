@@ -159,7 +159,7 @@ class NetworkSettings(Section):
 
 
 class TrainingSettings(Section):
-    simulations: Annotated[Whole, _between(1024, 50_000, "sources")] = 2048
+    simulations: Annotated[Whole, _between(1024, 50_000, "sources")] = 4096
     """New sources in each round."""
     max_rounds: Annotated[Whole, _between(1, 20, "rounds")] = 8
     """Rounds stop as soon as the checks pass, or after this many."""

@@ -14,10 +14,14 @@ NEW_SHEET_SHARE = 0.25
 
 
 class Modes(NamedTuple):
-    """A mixture in the atlas's first view, best mode first, and the turns of each peak."""
+    """A mixture in the atlas's first view, best mode first, and the turns of each peak.
+
+    `spread` is a factor of the covariance of what lies beyond a Gaussian's reach, along a crest.
+    """
 
     mixture: Mixture
     turns: Float[Host, " k"]
+    spread: Float[Host, "n n"]
 
     def peaks(self, atlas: Atlas) -> Float[Host, "k n"]:
         return leave(atlas, np.asarray(self.mixture.mean), self.turns)[0]
@@ -25,10 +29,14 @@ class Modes(NamedTuple):
     def draw(
         self, atlas: Atlas, count: int, width: float, rng: np.random.Generator
     ) -> tuple[Float[Host, "count n"], Float[Host, " count"]]:
-        """Positions from the widened mixture, and roughly their log-density."""
-        mixture = self.mixture.widened(width)
+        """Positions from the widened mixture, half with the spread, and roughly their log-density."""
+        narrow = self.mixture.widened(width)
+        rows = np.concatenate(np.broadcast_arrays(narrow.factor.mT, width * self.spread.T), axis=1)
+        factor = np.concatenate([narrow.factor, np.linalg.qr(rows).R.mT])
+        weight, mean = np.exp(narrow.log_weight), narrow.mean
+        mixture = Mixture.build(np.tile(weight, 2), np.tile(mean, (2, 1)), factor)
         points = mixture.draw(count, rng)
-        turns = self.turns[mixture.log_terms(points).argmax(axis=1)]
+        turns = self.turns[mixture.log_terms(points).argmax(axis=1) % len(mean)]
         turns = np.where(rng.random(count) < NEW_SHEET_SHARE, rng.random(count), turns)
         positions, log_volume = leave(atlas, points, turns)
         return positions, mixture.log_prob(points) - log_volume
