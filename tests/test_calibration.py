@@ -15,7 +15,9 @@ SHORT = {"simulation": {"duration": 86_400}, "prior": {"chirp_mass": [5e5, 1e6]}
 
 def records(rng, count, width=1.0, **changes):
     """Runs whose eleven correlated ranks come from posteriors `width` times as wide as is right."""
-    errors = 0.9 * rng.standard_normal((count, 1)) + np.sqrt(0.19) * rng.standard_normal((count, 11))
+    errors = 0.9 * rng.standard_normal((count, 1)) + np.sqrt(0.19) * rng.standard_normal(
+        (count, 11)
+    )
     common = {"verdict": "passed", "importance_efficiency": 0.99, "wall_seconds": 1, "true_snr": 50}
     return [
         common | {"ranks": dict(zip("abcdefghijk", row, strict=True))} | changes

@@ -26,7 +26,7 @@ from merganser.sampling.atlas import enter, leave
 from merganser.sampling.mixture import Mixture
 from merganser.sampling.modes import Modes
 
-MOST_MODES = 16
+MOST_MODES, MOST_SWEEPS = 16, 3
 #: The images of a fit that lies further below its peak (nat) may miss other peaks.
 NEAR_PEAK = 10.0
 
@@ -72,11 +72,14 @@ def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None) -> Fit:
     """Ascend from an earlier fit, in its waveform or another, and from its images if need be."""
     reference = Reference(waveform or fit.waveform, fit.source.binary, fit.arrival, fit.snr)
     simulate = _simulator(segment, fit.chart, reference)[0]
-    if fit.beat_its_images and not waveform:
-        start, summits = _cost(simulate, fit.position), ascend(simulate, fit.position[None])
+    position = fit.position
+    if reference.waveform != fit.waveform:
+        position = ascend(simulate, _images_of(simulate.simulator, position, 1)).position[0]
+    elif fit.beat_its_images:
+        start, summits = _cost(simulate, position), ascend(simulate, position[None])
         if start < summits.cost[0] + NEAR_PEAK:
             return _best(simulate, summits, True)
-    return _best(simulate, _from_images(simulate, fit.position), True)
+    return _best(simulate, _from_images(simulate, position), True)
 
 
 def climb(segment: Segment, fit: Fit, prior: Prior, rng: np.random.Generator) -> Peaks:
@@ -104,19 +107,23 @@ def _simulator(
 
 
 def _from_images(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Summits:
-    """Ascend from the eight sky images, on every sheet that differs."""
-    simulator = simulate.simulator
-    views = Views(simulator.chart)
-    turns = np.arange(len(views.sheet_factors(simulator.waveform))) / views.sheets
-    for _ in range(3):
+    """Ascend from the eight sky images, and again from those of any far higher peak."""
+    for _ in range(MOST_SWEEPS):
         start = _cost(simulate, best)
-        point, own = enter(views, best[None])
-        images = np.repeat(_images(views, point[0]), len(turns), axis=0)
-        summits = ascend(simulate, leave(views, images, np.tile(own + turns, views.images))[0])
+        summits = ascend(simulate, _images_of(simulate.simulator, best, Views.images))
         best = summits.position[0]
         if start < summits.cost[0] + NEAR_PEAK:
             break
     return summits
+
+
+def _images_of(simulator: Simulator, position: Host, count: int) -> Float[Host, "starts 11"]:
+    """The first `count` sky images, on every sheet that differs."""
+    views = Views(simulator.chart)
+    turns = np.arange(len(views.sheet_factors(simulator.waveform))) / views.sheets
+    point, own = enter(views, position[None])
+    images = np.repeat(np.asarray(_images(views, point[0]))[:count], len(turns), axis=0)
+    return leave(views, images, np.tile(own + turns, count))[0]
 
 
 def _cost(simulate: CountingSimulator, position: Float[Host, " 11"]) -> float:

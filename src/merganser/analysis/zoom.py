@@ -93,16 +93,6 @@ def neural_proposals(
             np.ptp(np.quantile(error, [0.025, 0.975])) / 4 < ERROR_GOAL * temperature
             and np.mean(target.reach(fresh) > 1) < OUTSIDE_GOAL
         )
-        import os
-
-        os.environ.get("V") and print(
-            number,
-            np.quantile(error, [0.005, 0.025, 0.5, 0.975, 0.995]).round(2),
-            np.mean(target.reach(fresh) > 1),
-            len(target.summary),
-            history.location.validation.min() ** 0.5,
-            flush=True,
-        )
         simulated = jax.tree.map(lambda *parts: np.concatenate(parts), simulated, fresh)
 
 
