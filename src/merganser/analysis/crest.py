@@ -56,7 +56,8 @@ def _settle(
 ) -> tuple[Float[Host, "rows 11"], Float[Host, " rows"], Float[Host, " 2"]]:
     """Points on the crest, their depths below the peak, and the crest's thickness."""
     simulator, step = simulate.simulator, 1e-6 * np.eye(DIMENSIONS)[ACROSS]
-    assert (best := simulate(peak[None], factors=True).factors)
+    best = simulate(peak[None], factors=True).factors
+    assert best
     power = (np.abs(best.response * best.amplitude)[0] ** 2 * simulator.loudness).sum(axis=0)
     power, rate = np.tile(power[:NODES], 2), np.asarray(simulator.rate[:NODES])
     # The time, the phase and the distance are free, and enter linearly.

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from merganser.analysis.climb import Peaks
 from merganser.analysis.crest import prefer_inside
 from merganser.analysis.likelihoods import ExactTarget, NeuralTarget, exact_log_likelihood
-from merganser.analysis.simulator import CountingSimulator
+from merganser.analysis.simulator import CountingSimulator, Simulated
 from merganser.analysis.views import Views
 from merganser.arrays import Host
 from merganser.neural.surrogate import Architecture, History, NoiseDraws
@@ -26,6 +26,8 @@ FIRST_WIDTH = 2.5
 #: Learned noise can pull the posterior far from the Gaussian peak, so its sets are wider still.
 LEARNED_NOISE_BREADTH = 2.5
 STAGES = 3
+#: The first set keeps draws this far outside the prior, as a share of it, or at least so many.
+MARGIN, LEAST_DRAWS = 0.02, 768
 #: The tempered posterior is explored when the network's error there (nat, over the temperature)
 #: and the share of it outside the training region are below these.
 ERROR_GOAL, OUTSIDE_GOAL = 0.4, 0.05
@@ -62,13 +64,14 @@ def neural_proposals(
     chart, temperature = peaks.simulator.chart, _temperature(peaks)
     breadth = LEARNED_NOISE_BREADTH if noise else 1.0
     first = peaks.modes.draw(Views(chart), 8 * effort.simulations, FIRST_WIDTH * breadth, rng)[0]
-    simulated = simulate(prefer_inside(chart, first, effort.simulations), factors=True)
+    simulated = _usable(simulate(prefer_inside(chart, first, effort.simulations), factors=True))
+    laplace_draws = len(simulated.signal)
     hot, explored, missed = None, False, first[:0]
     for number in range(1, effort.max_rounds + 1):
         progress(stage := f"round {number}", 0.0)
         weights = _relevance(np.asarray(simulated.log_likelihood), temperature * breadth**2)
         # A place that only the network likes must be learned too, or chains would return to it.
-        weights[effort.simulations :] += 0.01
+        weights[laplace_draws:] += 0.2
         target, history = NeuralTarget.train(
             peaks.simulator, simulated, weights, effort.architecture, noise, rng
         )
@@ -106,6 +109,14 @@ def exact_proposals(
         progress(f"round {number}", 0.0)
         chains = chains.adapt(3 * STAGES, rng)[0].at(1.0).adapt(3 * STAGES, rng)[0]
         yield Proposal(chains, number, None)
+
+
+def _usable(simulated: Simulated) -> Simulated:
+    """Without the draws far outside the prior's masses and spins, where waveforms are wild."""
+    excess = np.asarray(simulated.excess)[:, :4].max(axis=1)
+    excess[~np.isfinite(simulated.log_likelihood)] = np.inf
+    rows = excess <= max(MARGIN, np.sort(excess)[LEAST_DRAWS])
+    return jax.tree.map(lambda column: column[rows], simulated)
 
 
 def _temperature(peaks: Peaks) -> float:

@@ -29,7 +29,7 @@ class Modes(NamedTuple):
     def draw(
         self, atlas: Atlas, count: int, width: float, rng: np.random.Generator
     ) -> tuple[Float[Host, "count n"], Float[Host, " count"]]:
-        """Positions from the widened mixture, half with the spread, and roughly their log-density."""
+        """Positions from the widened mixture, half with the spread, and their rough log-density."""
         narrow = self.mixture.widened(width)
         rows = np.concatenate(np.broadcast_arrays(narrow.factor.mT, width * self.spread.T), axis=1)
         factor = np.concatenate([narrow.factor, np.linalg.qr(rows).R.mT])
