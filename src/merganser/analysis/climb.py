@@ -9,7 +9,7 @@ from jaxtyping import Float
 from merganser.analysis.ascent import DEPTH, Summits, ascend, fit_amplitudes
 from merganser.analysis.bank import snr_density
 from merganser.analysis.chart import DIMENSIONS, LATITUDE, LONGITUDE, TIME, Chart, Pivot
-from merganser.analysis.crest import straighten, trace_crest
+from merganser.analysis.crest import far_starts, straighten, trace_crest
 from merganser.analysis.matched_filter import Trigger
 from merganser.analysis.nodes import NodeBasis, Reference
 from merganser.analysis.prior import Prior
@@ -26,7 +26,7 @@ from merganser.sampling.atlas import enter, leave
 from merganser.sampling.mixture import Mixture
 from merganser.sampling.modes import Modes
 
-MOST_MODES, MOST_SWEEPS = 16, 3
+MOST_MODES, MOST_SWEEPS, FAR_STARTS = 16, 3, 6
 #: The images of a fit that lies further below its peak (nat) may miss other peaks.
 NEAR_PEAK = 10.0
 
@@ -74,7 +74,10 @@ def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None) -> Fit:
     simulate = _simulator(segment, fit.chart, reference)[0]
     position = fit.position
     if reference.waveform != fit.waveform:
-        position = ascend(simulate, _images_of(simulate.simulator, position, 1)).position[0]
+        # Higher modes bias a (2,2) fit, and have peaks of their own along its crest.
+        far = far_starts(simulate, position, FAR_STARTS if reference.waveform.higher else 1)
+        starts = np.vstack([_images_of(simulate.simulator, start, 1) for start in far])
+        position = ascend(simulate, starts).position[0]
     elif fit.beat_its_images:
         start, summits = _cost(simulate, position), ascend(simulate, position[None])
         if start < summits.cost[0] + NEAR_PEAK:

@@ -51,6 +51,17 @@ def trace_crest(
     return ridge, np.linalg.qr(offsets).R.T
 
 
+def far_starts(
+    simulate: CountingSimulator, peak: Float[Host, " 11"], count: int
+) -> Float[Host, "count 11"]:
+    """The peak, and the highest points of its crest on a grid over all the prior's δ and χ_a."""
+    grid = np.stack(np.meshgrid(np.linspace(0.03, 0.8, 8), np.linspace(-0.9, 0.9, 7)), axis=-1)
+    starts = np.tile(peak, (grid.size // 2, 1))
+    starts[:, ALONG] = grid.reshape(-1, 2)
+    points, depth, _ = _settle(simulate, peak, starts)
+    return np.vstack([peak, points[np.argsort(depth)[: count - 1]]])
+
+
 def _settle(
     simulate: CountingSimulator, peak: Float[Host, " 11"], starts: Float[Host, "rows 11"]
 ) -> tuple[Float[Host, "rows 11"], Float[Host, " rows"], Float[Host, " 2"]]:

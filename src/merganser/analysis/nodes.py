@@ -15,11 +15,12 @@ from jaxtyping import Complex, Float
 from scipy.interpolate import CubicSpline
 
 from merganser.arrays import Host
+from merganser.data.conditioning import Band
 from merganser.data.segment import Segment
 from merganser.lisa.phenom import Strain
 from merganser.lisa.signal import CUTOFF_END, FourierGrid, fade_out, smooth_step
 from merganser.lisa.source import Binary
-from merganser.lisa.waveform import Waveform, cutoff_frequency, dense_strain
+from merganser.lisa.waveform import HIGHER_NODES, Waveform, cutoff_frequency, dense_strain
 
 #: Higher modes vanish for some binaries. Their carriers keep this much, in noise units.
 CARRIER_FLOOR = 3.0
@@ -69,7 +70,8 @@ class NodeBasis:
             fade *= fade_out(binary, mode, dense)
             if arrival > span.end + grid.lead:
                 fade *= smooth_step(time, span.end + grid.lead, span.end + 0.2 * grid.lead)
-            nodes.append(_place_nodes(dense, fade, dense[np.argmax(strain.time)], count))
+            ringdown = dense[np.argmax(strain.time)]
+            nodes.append(_place_nodes(dense, fade, ringdown, count, segment.band))
             spline = CubicSpline(np.log(nodes[-1]), np.eye(count))
             spectra = spline(np.log(np.clip(dense, *nodes[-1][[0, -1]]))).T
             spectra = spectra * (strain.amplitude * fade)
@@ -107,13 +109,19 @@ def _carriers(segment: Segment, reference: Reference, grids: list[Host]) -> list
 
 
 def _place_nodes(
-    frequency: Float[Host, " n"], fade: Float[Host, " n"], ringdown: float, count: int
+    frequency: Float[Host, " n"], fade: Float[Host, " n"], ringdown: float, count: int, band: Band
 ) -> Float[Host, " count"]:
-    """Even in log frequency, but four times as close at the ringdown, where ratios vary most."""
+    """Even in log frequency, but closer at the ringdown, where ratios vary most.
+
+    Higher modes have a kink there and fewer nodes, so they crowd it more and spare few for below
+    the band.
+    """
     high = frequency[::-1][np.argmax(fade[::-1] > 1e-6)]
     low = min(frequency[np.argmax(fade > 0.01)], 0.99 * high)
     x = np.linspace(np.log(low), np.log(high), 1000)
-    below = np.cumsum(1 + 3 / (1 + ((x - np.log(ringdown)) / 0.35) ** 2))
+    crowding, width, unheard = (10, 0.25, 0.2) if count == HIGHER_NODES else (3, 0.35, 1)
+    density = 1 + crowding / (1 + ((x - np.log(ringdown)) / width) ** 2)
+    below = np.cumsum(density * np.where(x < np.log(band[0]), unheard, 1))
     return np.exp(np.interp(np.linspace(below[0], below[-1], count), below, x))
 
 

@@ -109,9 +109,13 @@ class Survey:
         trigger = find_inspiral(window, time_left, self.prior)
         if trigger.snr < INSPIRAL_SNR:
             return
-        fit = first_fit(window, trigger, self.prior)
+        fit = self._fit(window, trigger)
         if is_merger(fit, window, fit_remedies(window, _burst_under(fit, window, window))):
             self._add_merger(fit, window)
+
+    def _fit(self, window: Segment, trigger: Trigger) -> Fit:
+        fit, waveform = first_fit(window, trigger, self.prior), self.scene.setup.waveform
+        return fit if waveform in (None, fit.waveform) else refit(window, fit, waveform)
 
     def _segment(self, interval: Interval, spectrum: Spectrum) -> Segment:
         notches = self.scene.inspirals(interval, spectrum)
@@ -150,7 +154,7 @@ class Survey:
         around = time - 1500, time + 1500
         window = self._segment(self.scene.window(time), scan.spectrum)
         if _has_data(window):
-            fit = first_fit(window, trigger, self.prior)
+            fit = self._fit(window, trigger)
             burst = _burst_under(fit, window, stretch)
             if not remedies or burst[:2] != remedies.burst[:2]:
                 remedies = fit_remedies(stretch, burst)
@@ -168,8 +172,6 @@ class Survey:
         overlapped = [
             m for m in scene.mergers if abs(m.fit.arrival - fit.arrival) < window.span.duration
         ]
-        if scene.setup.waveform not in (None, fit.waveform):
-            fit = refit(window, fit, scene.setup.waveform)
         scene.subtract(fit, window)
         relax(scene, overlapped)
         # What the waveform leaves of a merger is not another one.

@@ -1,0 +1,86 @@
+"""Sources that once failed, each for its own kind of fault."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from merganser.analysis.climb import climb
+from merganser.analysis.inspiral import find_inspiral
+from merganser.analysis.merger import Plan, analyse_merger
+from merganser.analysis.scene import Scene, Setup
+from merganser.analysis.settling import settle
+from merganser.analysis.zoom import Effort
+from merganser.lisa.signal import Span
+from merganser.lisa.source import Source
+from merganser.lisa.waveform import PHENOM_D, PHENOM_HM
+from merganser.progress import silent
+from tests import support
+from tests.support import BAND, DAY, SOURCE, fit_near, record, segment_of
+
+TIME = SOURCE.coalescence_time
+
+
+def posterior_of(source, rng):
+    segment = segment_of(record([source], rng))
+    plan = Plan(support.default_prior(DAY), effort=Effort(effective_samples=1000, chains=32))
+    findings = analyse_merger(segment, fit_near(source, segment), plan, rng, silent)
+    assert not [check for check in findings.checks if not check.passed]
+    return findings.posterior
+
+
+def test_waveforms_outside_the_prior_do_not_spoil_a_weak_heavy_source(rng):
+    source = Source(1.76e7, 0.351, -0.782, -0.978, 1.37e5, 1.03, 3.06, 2.53, 1.78, 0.1, TIME)
+    assert np.std(posterior_of(source, rng).log_weight) < 0.2
+
+
+def test_a_weak_light_source_keeps_the_whole_length_of_its_crest(rng):
+    source = Source(7e4, 0.55, 0.42, 0.1, 2.2e5, 1.19, 0.4, 2.0, 3.5, 0.3, TIME)
+    ratio = posterior_of(source, rng).sources.mass_ratio
+    assert np.mean(ratio > 0.9) > 0.03
+    assert np.mean(ratio < 0.3) > 0.03
+
+
+def test_an_edge_on_source_mixes_between_the_plane_and_the_poles(rng):
+    source = Source(1.1e6, 0.96, -0.7, 0.89, 8e4, 1.42, 0.4, 2.0, 3.5, 0.3, TIME)
+    assert posterior_of(source, rng).evaluations < 2e6
+
+
+def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve_them(rng):
+    source = Source(1.78e6, 0.704, -0.601, 0.797, 1.88e5, 0.675, 1.26, 3.05, 5.27, -0.885, TIME)
+    segment = segment_of(record([source], rng, waveform=PHENOM_HM))
+    fit = fit_near(source, segment, PHENOM_HM)
+    assert 0 < fit.gain / 2 - segment.log_likelihood(source, PHENOM_HM) < 20
+    assert segment.log_likelihood(fit.source, PHENOM_HM) == pytest.approx(fit.gain / 2, abs=0.05)
+
+
+@pytest.mark.parametrize("waveform", [PHENOM_D, PHENOM_HM], ids=lambda model: model.name)
+def test_a_fit_moves_to_higher_modes_only_where_the_data_have_them(waveform, rng):
+    recording = record([SOURCE], rng, waveform=waveform)
+    segment = segment_of(recording)
+    scene = Scene(recording, Setup(BAND, spectrum=segment.spectrum))
+    scene.subtract(fit_near(SOURCE, segment), segment)
+    settle(scene, None, silent)
+    assert [merger.fit.waveform for merger in scene.mergers] == [waveform]
+    assert not scene.glitches
+
+
+def test_fixed_parameters_stay_fixed_and_the_rest_still_fit(rng):
+    segment = segment_of(record([SOURCE], rng))
+    fixed = {x: getattr(SOURCE, x) for x in ("chi_1", "luminosity_distance", "ecliptic_latitude")}
+    peaks = climb(segment, fit_near(SOURCE, segment), support.default_prior(DAY, **fixed), rng)
+    top = peaks.simulator(peaks.simulator.chart.centre[None])
+    best = top.located.source.take(0)
+    assert {name: getattr(best, name) for name in fixed} == fixed
+    assert 0 < segment.log_likelihood(best) - segment.log_likelihood(SOURCE) < 20
+
+
+def test_an_inspiral_is_found_days_before_its_merger(rng):
+    span = Span(1e7, 5.0, 3 * DAY.size)
+    source = SOURCE._replace(luminosity_distance=1e4, coalescence_time=span.end + 2e5)
+    segment = segment_of(record([source], rng, span=span))
+    trigger = find_inspiral(segment, 2.2e5, support.default_prior(span))
+    assert trigger.snr > 0.8 * np.linalg.norm(segment.whiten(segment.signal(source)))
+    assert trigger.binary.chirp_mass == pytest.approx(source.chirp_mass, rel=0.15)
+    quiet = replace(segment, recording=record([], rng, span=span))
+    assert find_inspiral(quiet, 2.2e5, support.default_prior(span)).snr < 6.5
