@@ -100,7 +100,8 @@ class PriorAlone(Target):
         return Views(self.chart)
 
 
-@pytest.mark.parametrize("name", PRIORS)
+# Each takes a compilation of its own, so the validation checks the others.
+@pytest.mark.parametrize("name", ["shapes", "some fixed"])
 def test_a_constant_likelihood_returns_the_prior_and_an_evidence_of_one(name, rng):
     target = PriorAlone(chart := chart_of(name))
     expected = Source(*(marginal.quantile(rng.random(50_000)) for marginal in chart.prior))

@@ -20,11 +20,12 @@ from tests.support import Mirrored
 def test_the_rank_follows_the_residual_in_noise_units(rng):
     scales = np.array([4000, 400, 40, 4, 0.4, 0.004, 0, 0])
     signals = rng.standard_normal((2000, 8)) * scales @ stats.ortho_group.rvs(8, random_state=rng)
-    compress, _ = principal_components(signals, np.ones(2000), tolerance=0.02, step=1)
+    compress, _ = principal_components(signals, np.ones(2000), tolerance=0.02, step=5)
     rebuilt = compress(signals) @ compress.matrix.T + compress.mean
     assert compress.matrix.shape == (8, 5)
     assert np.linalg.norm(rebuilt - signals, axis=1).max() < 0.02
-    assert principal_components(signals, np.ones(2000), 0.02, step=3)[0].matrix.shape == (8, 6)
+    for tolerance, rank in ((0.02, 8), (1.0, 4)):
+        assert principal_components(signals, np.ones(2000), tolerance, 1)[0].matrix.shape[1] == rank
 
 
 def test_whitening_survives_constants_and_huge_ranges(rng):

@@ -6,7 +6,7 @@ import xarray as xr
 
 import merganser
 from merganser.lisa.source import Source
-from tests import support
+from tests import support, test_chart
 from tests.test_waveforms import errors_against_lal
 
 DAY = 86400.0
@@ -32,6 +32,12 @@ def run(folder, source=SOURCE, days=4, waveform=None, time=None, **tables):
 @pytest.mark.parametrize("seed", range(3))
 def test_every_mode_of_xhm_matches_lal(seed):
     assert errors_against_lal("IMRPhenomXHM", seed).max() < 1e-3
+
+
+@pytest.mark.parametrize("name", ["ranges", "others fixed"])
+def test_a_constant_likelihood(name):
+    check = test_chart.test_a_constant_likelihood_returns_the_prior_and_an_evidence_of_one
+    check(name, np.random.default_rng(1))
 
 
 @pytest.mark.parametrize("waveform", ["IMRPhenomXAS", "IMRPhenomXHM"])

@@ -4,13 +4,12 @@ from collections.abc import Callable
 
 from merganser.analysis.cleaning import DETECTION_SNR, mitigate
 from merganser.analysis.climb import Fit, refit
+from merganser.analysis.higher_modes import with_any_higher_modes
 from merganser.analysis.learned_noise import GlitchPopulation, slack_around
-from merganser.analysis.residual import harmonic_p_value, loudest_harmonic
 from merganser.analysis.scene import REACH, Merger, Scene
 from merganser.data.bursts import loudest_burst
 from merganser.data.glitch_fit import fit_remedies
 from merganser.data.segment import Segment
-from merganser.lisa.waveform import PHENOM_D, PHENOM_HM
 from merganser.progress import Progress
 
 MAX_PASSES = 6
@@ -18,8 +17,6 @@ MAX_PASSES = 6
 TOLERANCE = 1.0
 #: Near a merger, bursts are removed well before they could fail the residual check.
 GLITCH_P_VALUE = 3e-8
-#: Higher modes are tried below this p-value, and kept if they explain this much more SNR².
-HARMONIC_P_VALUE, HIGHER_MODE_GAIN = 0.01, 9.0
 
 
 def relax(scene: Scene, mergers: list[Merger]) -> None:
@@ -62,8 +59,8 @@ def _iterate(
         for merger in sorted(due, key=lambda each: -each.fit.snr):
             segment = prepare(merger)
             fit = refit(segment, merger.fit)
-            if again and not scene.setup.waveform and fit.waveform == PHENOM_D:
-                fit = _with_any_higher_modes(segment, fit)
+            if again and not scene.setup.waveform:
+                fit = with_any_higher_modes(segment, fit)
             scene.restore(merger)
             # A fit that fades as its neighbours improve was made of their errors.
             if fit.gain >= DETECTION_SNR**2 / 2:
@@ -71,16 +68,6 @@ def _iterate(
             change = segment.whiten(fit.signal(segment) - merger.fit.signal(segment))
             moved += [fit] * bool((change**2).sum() > tolerance)
         due = [m for m in scene.mergers if any(disturbs(fit, m.fit) for fit in moved)]
-
-
-def _with_any_higher_modes(segment: Segment, fit: Fit) -> Fit:
-    """The IMRPhenomHM fit, if the residual hints at higher modes and that fit is clearly better."""
-    residual = segment.fourier(segment.white - segment.whiten(fit.signal(segment)))
-    power = loudest_harmonic(residual, segment, fit.source.binary, fit.arrival)
-    if harmonic_p_value(power, segment) > HARMONIC_P_VALUE:
-        return fit
-    richer = refit(segment, fit, PHENOM_HM)
-    return richer if richer.gain > fit.gain + HIGHER_MODE_GAIN else fit
 
 
 def _afresh(scene: Scene, merger: Merger, learned: GlitchPopulation | None) -> Segment:

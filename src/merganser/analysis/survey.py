@@ -9,6 +9,7 @@ import numpy as np
 
 from merganser.analysis.cleaning import is_leftover, is_merger, mitigate
 from merganser.analysis.climb import Fit, first_fit, refit
+from merganser.analysis.higher_modes import with_any_higher_modes
 from merganser.analysis.inspiral import find_inspiral
 from merganser.analysis.matched_filter import (
     CHUNK,
@@ -35,6 +36,7 @@ TRIGGER_SNR = 8.0
 INSPIRAL_SNR = 6.5
 #: A burst is a glitch below this p-value for one tile. A year has 3 × 10⁷ tiles.
 GLITCH_P_VALUE = 3e-9
+HARMONIC_SHARE = 0.1
 LEAST_DATA = 1800.0  # s
 #: After so many events, the rest of a chunk is left for the checks to find.
 MOST_EVENTS = 60
@@ -172,6 +174,9 @@ class Survey:
         overlapped = [
             m for m in scene.mergers if abs(m.fit.arrival - fit.arrival) < window.span.duration
         ]
+        if not scene.setup.waveform:
+            # Left in the residual, loud higher modes would pass for glitches and other mergers.
+            fit = with_any_higher_modes(window, fit, HARMONIC_SHARE)
         scene.subtract(fit, window)
         relax(scene, overlapped)
         # What the waveform leaves of a merger is not another one.

@@ -32,9 +32,9 @@ class Strain(NamedTuple):
     `time` (s) is when the binary emits f. The phase is unwrapped, and smooth in the parameters.
     """
 
-    amplitude: Inexact[Array, "*shape"]
-    phase: Float[Array, "*shape"]
-    time: Float[Array, "*shape"]
+    amplitude: Inexact[Array, "..."]
+    phase: Float[Array, "..."]
+    time: Float[Array, "..."]
 
 
 def phenom_d(binary: Binary, frequency: Float[Array, " n"]) -> Strain:

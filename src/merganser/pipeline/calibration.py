@@ -79,8 +79,7 @@ def prepare(settings: Settings) -> MatchedFilter:
     (span, instrument), rng = setting_of(settings.simulation), np.random.default_rng(0)
     noise = draw_streams([], settings.simulation, span, instrument, waveform_of(settings), rng)
     scene = scene_of(Recording(span, TO_AET @ noise["obs"], instrument), settings)
-    prior_of(settings.prior, times := (span.start, span.end))
-    return Survey(scene, search_prior_of(settings.prior, times)).filter
+    return Survey(scene, search_prior_of(settings.prior, (span.start, span.end))).filter
 
 
 def run_injection(settings: Settings, bank: MatchedFilter, number: int) -> Record:

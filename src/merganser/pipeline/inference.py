@@ -21,8 +21,8 @@ from merganser.output.model_file import save_model
 from merganser.output.plots import corner_plot
 from merganser.output.summary import FORMAT_VERSION, summarise
 from merganser.pipeline.configuration import Config, load_settings, to_toml
-from merganser.pipeline.loading import effort_of, load_scene, population_of, prior_of
-from merganser.pipeline.searching import choose_merger, merger_times, survey_scene
+from merganser.pipeline.loading import effort_of, load_scene, merger_times, population_of, prior_of
+from merganser.pipeline.searching import choose_merger, survey_scene
 from merganser.pipeline.settings import Settings
 from merganser.pipeline.stages import Stopwatch
 from merganser.progress import Progress, silent

@@ -23,6 +23,8 @@ from merganser.pipeline.limits import Entry
 from merganser.pipeline.settings import NoiseSettings, PriorSettings, Settings
 
 GENERATIONS: dict[object, Generation] = {1.5: "1.5", 2: "2"}
+#: A merger that is asked for by time may lie this far from it (s).
+TIME_TOLERANCE = 7200.0
 
 
 def load_scene(data: Data, settings: Settings) -> Scene:
@@ -47,9 +49,24 @@ def scene_of(recording: Recording, settings: Settings) -> Scene:
     if noise.table:
         spectrum = read_spectrum(Path(noise.table), recording.instrument, band, channels)
     window = options.before_merger + min(options.after_merger, 0), max(options.after_merger, 0)
-    return Scene(
+    scene = Scene(
         recording, Setup(band, *window, spectrum, channels, WAVEFORMS.get(settings.waveform))
     )
+    (start, end), times = merger_times(scene, settings), settings.prior.coalescence_time
+    if isinstance(times, Entry) and (times.high < start or times.low > end):
+        raise InputError(
+            f"[prior] coalescence_time misses the times of the data, {start:.0f} to {end:.0f} s. "
+            "For a merger after their end, give its --time."
+        )
+    return scene
+
+
+def merger_times(scene: Scene, settings: Settings) -> Interval:
+    """When the merger may be: in the data, or up to twice as long after them as `--time` says."""
+    span, time = scene.residual.span, settings.merger
+    if isinstance(time, str) or time < span.end:
+        return span.start, span.end
+    return span.start, span.end + 2 * max(time - span.end, TIME_TOLERANCE)
 
 
 def prior_of(settings: PriorSettings, times: Interval) -> Prior:
@@ -57,11 +74,6 @@ def prior_of(settings: PriorSettings, times: Interval) -> Prior:
     entries = dict(settings)
     if settings.coalescence_time == "any":
         entries["coalescence_time"] = Entry(*times, "uniform")
-    elif settings.coalescence_time.high < times[0] or settings.coalescence_time.low > times[1]:
-        raise InputError(
-            f"[prior] coalescence_time misses the times of the data, {times[0]:.0f} to "
-            f"{times[1]:.0f} s. For a merger after their end, give its --time."
-        )
     return Prior(**{name: Marginal.of(name, *entry) for name, entry in entries.items()})
 
 

@@ -11,19 +11,22 @@ from merganser.analysis.scene import REACH, Merger, Scene
 from merganser.analysis.settling import settle
 from merganser.analysis.survey import Survey
 from merganser.data.formats import Data
-from merganser.data.recording import Interval
 from merganser.errors import InputError
 from merganser.output.events import list_events, write_json
 from merganser.output.folder import staged
 from merganser.output.summary import FORMAT_VERSION
 from merganser.pipeline.configuration import Config, load_settings
-from merganser.pipeline.loading import load_scene, population_of, prior_of, search_prior_of
+from merganser.pipeline.loading import (
+    TIME_TOLERANCE,
+    load_scene,
+    merger_times,
+    population_of,
+    search_prior_of,
+)
 from merganser.pipeline.settings import Settings
 from merganser.progress import Progress, silent
 from merganser.runtime import computing
 
-#: A merger that is asked for by time may lie this far from it (s).
-TIME_TOLERANCE = 7200.0
 LONGEST_WARNING = 31 * DAY
 
 
@@ -55,7 +58,6 @@ def survey_scene(
 ) -> Survey:
     """Find the mergers and glitches, near the time asked for if any, and let them settle."""
     span, times = scene.residual.span, merger_times(scene, settings)
-    prior_of(settings.prior, times)
     start, end, early = span.start, span.end, times[1] > span.end
     if not isinstance(time := settings.merger, str):
         if not start - TIME_TOLERANCE < time < end + LONGEST_WARNING:
@@ -79,14 +81,6 @@ def survey_scene(
         survey.seek_inspiral(time_left)
     settle(scene, population_of(settings.noise), progress)
     return survey
-
-
-def merger_times(scene: Scene, settings: Settings) -> Interval:
-    """When the merger may be: in the data, or up to twice as long after them as `--time` says."""
-    span, time = scene.residual.span, settings.merger
-    if isinstance(time, str) or time < span.end:
-        return span.start, span.end
-    return span.start, span.end + 2 * max(time - span.end, TIME_TOLERANCE)
 
 
 def choose_merger(scene: Scene, which: str | float) -> Merger | None:
