@@ -9,7 +9,7 @@ from merganser.analysis.climb import climb
 from merganser.analysis.inspiral import find_inspiral
 from merganser.analysis.merger import Plan, analyse_merger
 from merganser.analysis.scene import Scene, Setup
-from merganser.analysis.settling import settle
+from merganser.analysis.survey import Survey
 from merganser.analysis.zoom import Effort
 from merganser.lisa.signal import Span
 from merganser.lisa.source import Source
@@ -46,6 +46,12 @@ def test_an_edge_on_source_mixes_between_the_plane_and_the_poles(rng):
     assert posterior_of(source, rng).evaluations < 2e6
 
 
+def test_nearly_equal_masses_keep_both_ways_to_share_their_spins(rng):
+    source = Source(1.24e6, 0.998, -0.455, 0.849, 3.09e4, 0.131, 1.41, 5.36, 1.03, 0.445, TIME)
+    sources = posterior_of(source, rng).sources
+    assert 0.02 < np.mean(sources.chi_1 < sources.chi_2) < 0.98
+
+
 def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve_them(rng):
     source = Source(1.78e6, 0.704, -0.601, 0.797, 1.88e5, 0.675, 1.26, 3.05, 5.27, -0.885, TIME)
     segment = segment_of(record([source], rng, waveform=PHENOM_HM))
@@ -56,11 +62,11 @@ def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve
 
 @pytest.mark.parametrize("waveform", [PHENOM_D, PHENOM_HM], ids=lambda model: model.name)
 def test_a_fit_moves_to_higher_modes_only_where_the_data_have_them(waveform, rng):
-    recording = record([SOURCE], rng, waveform=waveform)
-    segment = segment_of(recording)
-    scene = Scene(recording, Setup(BAND, spectrum=segment.spectrum))
-    scene.subtract(fit_near(SOURCE, segment), segment)
-    settle(scene, None, silent)
+    """Edge-on and unequal, its (2,2) fit alone explains less than a glitch would."""
+    source = SOURCE._replace(chirp_mass=1e6, mass_ratio=0.25, inclination=1.5)
+    recording = record([source], rng, waveform=waveform)
+    scene = Scene(recording, Setup(BAND, spectrum=segment_of(recording).spectrum))
+    Survey(scene, support.default_prior(DAY)).run(DAY.start, DAY.end, silent)
     assert [merger.fit.waveform for merger in scene.mergers] == [waveform]
     assert not scene.glitches
 

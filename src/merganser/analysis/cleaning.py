@@ -37,6 +37,13 @@ def is_leftover(segment: Segment, remedies: Remedies) -> bool:
     return remedies.single and any(g.snr**2 > 10 * remedies.coherent for g in near)
 
 
+def is_in_every_arm(fit: Fit, window: Segment) -> bool:
+    """Whether a fit explains power in all of X, Y and Z, as no glitch in one arm can."""
+    whiten = window.conditioning[0].whiten
+    data, signal = (whiten(MICHELSON @ x) for x in (window.data, fit.signal(window)))
+    return bool(((2 * data - signal) * signal).sum(axis=1).min() > 25 + 0.005 * fit.gain)
+
+
 def is_merger(fit: Fit, window: Segment, remedies: Remedies) -> bool:
     """Whether a fit beats the glitches that could stand in its place.
 
@@ -47,10 +54,7 @@ def is_merger(fit: Fit, window: Segment, remedies: Remedies) -> bool:
         window, remedies
     ):
         return False
-    whiten = window.conditioning[0].whiten
-    data, signal = (whiten(MICHELSON @ x) for x in (window.data, fit.signal(window)))
-    quietest = ((2 * data - signal) * signal).sum(axis=1).min()
-    if quietest > 25 + 0.005 * fit.gain:
+    if is_in_every_arm(fit, window):
         return True
     clear = fit.gain > 1.15 * remedies.modelled.coherent + MARGIN
     return clear and not glitches_near(window, remedies.burst.time)

@@ -13,7 +13,7 @@ from merganser.analysis.crest import far_starts, straighten, trace_crest
 from merganser.analysis.matched_filter import Trigger
 from merganser.analysis.nodes import NodeBasis, Reference
 from merganser.analysis.prior import Prior
-from merganser.analysis.ridge import Ridge
+from merganser.analysis.ridge import ALONG, Ridge
 from merganser.analysis.simulator import CountingSimulator, Simulator
 from merganser.analysis.views import Views
 from merganser.arrays import Array, Host
@@ -29,6 +29,8 @@ from merganser.sampling.modes import Modes
 MOST_MODES, MOST_SWEEPS, FAR_STARTS = 16, 3, 6
 #: The images of a fit that lies further below its peak (nat) may miss other peaks.
 NEAR_PEAK = 10.0
+#: Other masses and spins count as a peak within this depth (nat), and past this many σ.
+RIVAL_DEPTH, RIVAL_DISTANCE = 15.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ def climb(segment: Segment, fit: Fit, prior: Prior, rng: np.random.Generator) ->
     reference = Reference(fit.waveform, fit.source.binary, fit.arrival, fit.snr)
     simulate, basis = _simulator(segment, chart, reference)
     summits = _from_images(simulate, np.asarray(_place(chart, fit.source, fit.pivot)))
+    summits = _with_other_binaries(simulate, summits)
 
     ridge, spread = trace_crest(simulate, summits, rng)
     position = summits.position[summits.cost < summits.cost[0] + DEPTH]
@@ -117,6 +120,23 @@ def _from_images(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Summi
         best = summits.position[0]
         if start < summits.cost[0] + NEAR_PEAK:
             break
+    return summits
+
+
+def _with_other_binaries(simulate: CountingSimulator, summits: Summits) -> Summits:
+    """Add the peaks at other masses and spins. Nearly equal bodies can swap their spins."""
+    best = summits.position[0]
+    swapped = best * np.where(np.arange(DIMENSIONS) == ALONG[1], -1, 1)
+    others = ascend(simulate, np.vstack([swapped, far_starts(simulate, best, FAR_STARTS)[1:]]))
+    for position, cost, _ in zip(*others, strict=True):
+        factor = summits.factor[:, :TIME]
+        offsets = (position - summits.position)[:, :TIME]
+        distance = np.vecdot(offsets, np.matvec(np.linalg.inv(factor @ factor.mT), offsets))
+        if cost < summits.cost[0] + RIVAL_DEPTH and distance.min() > RIVAL_DISTANCE**2:
+            both = Summits(
+                *map(np.concatenate, zip(summits, _from_images(simulate, position), strict=True))
+            )
+            summits = Summits(*(column[np.argsort(both.cost)] for column in both))
     return summits
 
 

@@ -30,15 +30,17 @@ def trace_crest(
 ) -> tuple[Ridge, Float[Host, "11 11"]]:
     """The ridge that straightens the crest, and a factor of its covariance under that ridge.
 
-    Each pass scatters starts twice as far, until the crest that it finds stops growing.
+    Each pass scatters starts twice as far from the peaks, until the crest stops growing.
     """
     chart, peak = simulate.simulator.chart, summits.position[0]
     covariance = summits.factor[0] @ summits.factor[0].T
     along = np.linalg.cholesky(covariance[np.ix_(ALONG, ALONG)])
     directions = np.linalg.solve(along, covariance[ALONG]) * (np.arange(DIMENSIONS) <= TIME)
+    rivals = (summits.position - peak)[summits.cost < summits.cost[0] + DEPTH, :TIME]
     crest, depth, extent = peak[None], np.zeros(1), np.zeros(2)
     for number in range(MOST_PASSES):
         draws = peak + 2 ** (number + 1) * rng.standard_normal((24 * POINTS, 2)) @ directions
+        draws[:, :TIME] += rng.choice(rivals, len(draws))
         found, below, thickness = _settle(simulate, peak, prefer_inside(chart, draws, POINTS))
         crest, depth = np.vstack([crest, found]), np.append(depth, below)
         before, extent = extent, np.ptp(crest[depth < DEPTH][:, ALONG], axis=0)

@@ -15,12 +15,11 @@ from jaxtyping import Complex, Float
 from scipy.interpolate import CubicSpline
 
 from merganser.arrays import Host
-from merganser.data.conditioning import Band
 from merganser.data.segment import Segment
 from merganser.lisa.phenom import Strain
 from merganser.lisa.signal import CUTOFF_END, FourierGrid, fade_out, smooth_step
 from merganser.lisa.source import Binary
-from merganser.lisa.waveform import HIGHER_NODES, Waveform, cutoff_frequency, dense_strain
+from merganser.lisa.waveform import NODES, Waveform, cutoff_frequency, dense_strain
 
 #: Higher modes vanish for some binaries. Their carriers keep this much, in noise units.
 CARRIER_FLOOR = 3.0
@@ -57,12 +56,17 @@ class NodeBasis:
         tops = [CUTOFF_END * float(cutoff_frequency(binary, mode)) for mode in waveform.modes]
         grids = [grid.frequency(min(top, ceiling)) for top in tops]
 
+        carriers = _carriers(segment, reference, grids)
+        ringdowns = [x[np.argmax(strain.time)] for x, strain in zip(grids, carriers, strict=True)]
+        counts = [NODES - 1, *waveform.counts[1:]]
         nodes, series = [], []
-        for mode, count, dense, strain in zip(
+        for mode, count, dense, strain, ringdown, kink in zip(
             waveform.modes,
-            np.subtract(waveform.counts, np.arange(len(tops)) == 0),
+            counts,
             grids,
-            _carriers(segment, reference, grids),
+            carriers,
+            ringdowns,
+            _kinks(reference, ringdowns),
             strict=True,
         ):
             time = arrival + np.maximum.accumulate(strain.time)
@@ -70,11 +74,8 @@ class NodeBasis:
             fade *= fade_out(binary, mode, dense)
             if arrival > span.end + grid.lead:
                 fade *= smooth_step(time, span.end + grid.lead, span.end + 0.2 * grid.lead)
-            ringdown = dense[np.argmax(strain.time)]
-            nodes.append(_place_nodes(dense, fade, ringdown, count, segment.band))
-            spline = CubicSpline(np.log(nodes[-1]), np.eye(count))
-            spectra = spline(np.log(np.clip(dense, *nodes[-1][[0, -1]]))).T
-            spectra = spectra * (strain.amplitude * fade)
+            nodes.append(_place_nodes(dense, fade, ringdown, kink, count))
+            spectra = _splines(nodes[-1], kink, dense) * (strain.amplitude * fade)
             series.append(grid.to_time(np.stack([spectra, 1j * spectra])))
         rows = np.concatenate([np.zeros((2, 1, span.size)), *series], axis=1).reshape(-1, span.size)
         with ThreadPoolExecutor() as pool:
@@ -108,21 +109,48 @@ def _carriers(segment: Segment, reference: Reference, grids: list[Host]) -> list
     return carriers
 
 
-def _place_nodes(
-    frequency: Float[Host, " n"], fade: Float[Host, " n"], ringdown: float, count: int, band: Band
-) -> Float[Host, " count"]:
-    """Even in log frequency, but closer at the ringdown, where ratios vary most.
+def _kinks(reference: Reference, ringdowns: list[float]) -> list[float]:
+    """Where each higher mode's amplitude bends most sharply, near its ringdown."""
+    if not reference.waveform.higher:
+        return [np.inf]
+    grids = [ringdown * np.geomspace(0.7, 1.4, 2048) for ringdown in ringdowns]
+    strains = reference.waveform.dense(reference.binary, grids)
+    bends = [np.abs(np.diff(np.abs(strain.amplitude), 2)).argmax() + 1 for strain in strains]
+    return [np.inf, *(grid[bend] for grid, bend in zip(grids[1:], bends[1:], strict=True))]
 
-    Higher modes have a kink there and fewer nodes, so they crowd it more and spare few for below
-    the band.
+
+def _splines(
+    nodes: Float[Host, " count"], kink: float, frequency: Float[Host, " n"]
+) -> Float[Host, "count n"]:
+    """Each node's weight at each frequency.
+
+    A kink that moves puts a step in the ratio of two waveforms, so no spline crosses it.
+    """
+    x, at = np.log(nodes), np.log(np.clip(frequency, nodes[0], nodes[-1]))
+    split, identity = np.searchsorted(nodes, kink), np.eye(len(nodes))
+    if not 4 <= split <= len(nodes) - 4:
+        return CubicSpline(x, identity)(at).T
+    below, above = (CubicSpline(x[part], identity[part])(at).T for part in np.s_[:split, split:])
+    return np.where(frequency < kink, below, above)
+
+
+def _place_nodes(
+    frequency: Float[Host, " n"], fade: Float[Host, " n"], ringdown: float, kink: float, count: int
+) -> Float[Host, " count"]:
+    """Even in log frequency, but four times as close at the ringdown, where ratios vary most.
+
+    A kink falls midway between two nodes, and few are spent on the tail well above it.
     """
     high = frequency[::-1][np.argmax(fade[::-1] > 1e-6)]
     low = min(frequency[np.argmax(fade > 0.01)], 0.99 * high)
     x = np.linspace(np.log(low), np.log(high), 1000)
-    crowding, width, unheard = (10, 0.25, 0.2) if count == HIGHER_NODES else (3, 0.35, 1)
-    density = 1 + crowding / (1 + ((x - np.log(ringdown)) / width) ** 2)
-    below = np.cumsum(density * np.where(x < np.log(band[0]), unheard, 1))
-    return np.exp(np.interp(np.linspace(below[0], below[-1], count), below, x))
+    density = 1 + 3 / (1 + ((x - np.log(ringdown)) / 0.35) ** 2)
+    below = np.cumsum(np.where(x > np.log(1.35 * kink), 0.3, 1) * density)
+    index = (below - below[0]) / np.ptp(below) * (count - 1)
+    if low < kink < high:
+        at = np.interp(np.log(kink), x, index)
+        index = np.interp(index, [0, at, count - 1], [0, np.floor(at) + 0.5, count - 1])
+    return np.exp(np.interp(np.arange(count), index, x))
 
 
 def _orthonormalise(rows: Float[Host, "parts length"]) -> tuple[Host, Host]:

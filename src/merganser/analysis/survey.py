@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from merganser.analysis.cleaning import is_leftover, is_merger, mitigate
+from merganser.analysis.cleaning import is_in_every_arm, is_leftover, is_merger, mitigate
 from merganser.analysis.climb import Fit, first_fit, refit
 from merganser.analysis.higher_modes import with_any_higher_modes
 from merganser.analysis.inspiral import find_inspiral
@@ -117,6 +117,9 @@ class Survey:
 
     def _fit(self, window: Segment, trigger: Trigger) -> Fit:
         fit, waveform = first_fit(window, trigger, self.prior), self.scene.setup.waveform
+        if not waveform and is_in_every_arm(fit, window):
+            # Without its higher modes, a loud merger can lose to a glitch.
+            return with_any_higher_modes(window, fit, HARMONIC_SHARE)
         return fit if waveform in (None, fit.waveform) else refit(window, fit, waveform)
 
     def _segment(self, interval: Interval, spectrum: Spectrum) -> Segment:
@@ -174,9 +177,6 @@ class Survey:
         overlapped = [
             m for m in scene.mergers if abs(m.fit.arrival - fit.arrival) < window.span.duration
         ]
-        if not scene.setup.waveform:
-            # Left in the residual, loud higher modes would pass for glitches and other mergers.
-            fit = with_any_higher_modes(window, fit, HARMONIC_SHARE)
         scene.subtract(fit, window)
         relax(scene, overlapped)
         # What the waveform leaves of a merger is not another one.
