@@ -28,6 +28,8 @@ LEARNED_NOISE_BREADTH = 2.5
 STAGES = 3
 #: The first set keeps draws this far outside the prior, as a share of it, or at least so many.
 MARGIN, LEAST_DRAWS = 0.02, 768
+#: A phase is wild if it lies this many times further from the rest than is typical.
+WILD_SWING = 20.0
 #: The tempered posterior is explored when the network's error there (nat, over the temperature)
 #: and the share of it outside the training region are below these.
 ERROR_GOAL, OUTSIDE_GOAL = 0.4, 0.05
@@ -112,10 +114,14 @@ def exact_proposals(
 
 
 def _usable(simulated: Simulated) -> Simulated:
-    """Without the draws far outside the prior's masses and spins, where waveforms are wild."""
+    """Without the draws far outside the prior's masses and spins, or with a wild phase."""
+    assert simulated.factors
     excess = np.asarray(simulated.excess)[:, :4].max(axis=1)
     excess[~np.isfinite(simulated.log_likelihood)] = np.inf
     rows = excess <= max(MARGIN, np.sort(excess)[LEAST_DRAWS])
+    phase = np.asarray(simulated.factors.phase)
+    swing = np.linalg.norm(phase - np.median(phase[rows], axis=0), axis=1)
+    rows &= swing <= WILD_SWING * np.median(swing[rows])
     return jax.tree.map(lambda column: column[rows], simulated)
 
 
