@@ -71,9 +71,7 @@ def neural_proposals(
     hot, explored, missed = None, False, first[:0]
     for number in range(1, effort.max_rounds + 1):
         progress(stage := f"round {number}", 0.0)
-        weights = _relevance(np.asarray(simulated.log_likelihood), temperature * breadth**2)
-        # A place that only the network likes must be learned too, or chains would return to it.
-        weights[laplace_draws:] += 0.2
+        weights = _relevance(simulated, laplace_draws, temperature * breadth**2)
         target, history = NeuralTarget.train(
             peaks.simulator, simulated, weights, effort.architecture, noise, rng
         )
@@ -130,6 +128,15 @@ def _temperature(peaks: Peaks) -> float:
     return float(np.clip(peaks.simulator.chart.snr**2 / 100, 1.3, TEMPERATURE))
 
 
-def _relevance(fit: Float[Host, " rows"], temperature: float) -> Float[Host, " rows"]:
-    """Regression weights that fall away once a signal fits worse than tempered draws do."""
-    return (1 / np.hypot(1, (fit.max() - fit) / (10 * temperature))) ** 4
+def _relevance(
+    simulated: Simulated, laplace_draws: int, temperature: float
+) -> Float[Host, " rows"]:
+    """Regression weights that fall away once a signal fits worse than tempered draws do.
+
+    They fall more slowly for the chains' draws. A place that only the network likes must be learned
+    too, or chains would return to it.
+    """
+    fit = np.asarray(simulated.log_likelihood)
+    deficit = (fit.max() - fit) / (10 * temperature)
+    visited = np.arange(len(fit)) >= laplace_draws
+    return np.hypot(1, deficit) ** -4.0 + 0.2 * visited * np.hypot(1, deficit / 3) ** -4.0
