@@ -17,6 +17,7 @@ if it is an angle, and is a standard normal otherwise, so the evidence does not 
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.stats import norm
@@ -176,6 +177,9 @@ class Chart(eqx.Module):
     def _advance(self, pivot: Pivot, lag: Values) -> Values:
         """The orbital phase at the pivot, less the source's, for a merger `lag` after the epoch."""
         return pivot.phase / 2 + np.pi * self.pivot_frequency * lag
+
+
+place = jax.jit(Chart.place)
 
 
 def _mass_difference(ratio: Values) -> Values:

@@ -7,21 +7,19 @@ import numpy as np
 from jaxtyping import Float
 
 from merganser.analysis.ascent import DEPTH, Summits, ascend, fit_amplitudes
-from merganser.analysis.bank import snr_density
-from merganser.analysis.chart import DIMENSIONS, LATITUDE, LONGITUDE, TIME, Chart, Pivot
+from merganser.analysis.chart import DIMENSIONS, TIME, Chart, Pivot, place
 from merganser.analysis.crest import far_starts, straighten, trace_crest
+from merganser.analysis.first_guess import first_guess
 from merganser.analysis.matched_filter import Trigger
 from merganser.analysis.nodes import NodeBasis, Reference
 from merganser.analysis.prior import Prior
-from merganser.analysis.ridge import ALONG, Ridge
+from merganser.analysis.ridge import ALONG
 from merganser.analysis.simulator import CountingSimulator, Simulator
 from merganser.analysis.views import Views
 from merganser.arrays import Array, Host
 from merganser.data.segment import Segment
-from merganser.lisa.frames import constellation_axes
-from merganser.lisa.orbits import Orbit
 from merganser.lisa.source import Source
-from merganser.lisa.waveform import NODES, PHENOM_D, Waveform, dense_strain
+from merganser.lisa.waveform import PHENOM_D, Waveform
 from merganser.sampling.atlas import enter, leave
 from merganser.sampling.mixture import Mixture
 from merganser.sampling.modes import Modes
@@ -64,7 +62,7 @@ class Peaks:
 
 def first_fit(segment: Segment, trigger: Trigger, prior: Prior) -> Fit:
     """The best of the IMRPhenomD ascents from each of a trigger's templates. Nothing is fixed."""
-    chart, starts = _first_guess(segment, trigger, prior)
+    chart, starts = first_guess(segment, trigger, prior)
     reference = Reference(PHENOM_D, trigger.binary, trigger.arrival_time[0], trigger.snr)
     simulate = _simulator(segment, chart, reference)[0]
     return _best(simulate, ascend(simulate, fit_amplitudes(simulate, starts)), False)
@@ -94,7 +92,7 @@ def climb(segment: Segment, fit: Fit, prior: Prior, rng: np.random.Generator) ->
         chart = replace(chart, axes=np.eye(3))
     reference = Reference(fit.waveform, fit.source.binary, fit.arrival, fit.snr)
     simulate, basis = _simulator(segment, chart, reference)
-    summits = _from_images(simulate, np.asarray(_place(chart, fit.source, fit.pivot)))
+    summits = _from_images(simulate, np.asarray(place(chart, fit.source, fit.pivot)))
     summits = _with_other_binaries(simulate, summits)
 
     ridge, spread = trace_crest(simulate, summits, rng)
@@ -126,15 +124,16 @@ def _from_images(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Summi
 def _with_other_binaries(simulate: CountingSimulator, summits: Summits) -> Summits:
     """Add the peaks at other masses and spins. Nearly equal bodies can swap their spins."""
     best = summits.position[0]
-    swapped = best * np.where(np.arange(DIMENSIONS) == ALONG[1], -1, 1)
+    swap = np.where(np.arange(DIMENSIONS) == ALONG[1], -1, 1)
+    swapped = _images_of(simulate.simulator, best * swap, 1)
     others = ascend(simulate, np.vstack([swapped, far_starts(simulate, best, FAR_STARTS)[1:]]))
     for position, cost, _ in zip(*others, strict=True):
         factor = summits.factor[:, :TIME]
         offsets = (position - summits.position)[:, :TIME]
         distance = np.vecdot(offsets, np.matvec(np.linalg.inv(factor @ factor.mT), offsets))
         if cost < summits.cost[0] + RIVAL_DEPTH and distance.min() > RIVAL_DISTANCE**2:
-            both = Summits(
-                *map(np.concatenate, zip(summits, _from_images(simulate, position), strict=True))
+            both = jax.tree.map(
+                lambda *x: np.concatenate(x), summits, _from_images(simulate, position)
             )
             summits = Summits(*(column[np.argsort(both.cost)] for column in both))
     return summits
@@ -171,38 +170,6 @@ def _best(simulate: CountingSimulator, summits: Summits, beat_its_images: bool) 
     )
 
 
-def _first_guess(segment: Segment, trigger: Trigger, prior: Prior) -> tuple[Chart, Host]:
-    """A chart whose pivot is where the signal is loudest, and a start for each template."""
-    frequency = np.geomspace(*segment.band, 4096)
-    amplitude, _, time = map(np.asarray, dense_strain(trigger.binary, frequency))
-    emitted = trigger.arrival_time[0] + time
-    heard = np.interp(emitted, segment.span.times, ~segment.missing, left=0, right=0) + 1e-6
-    power = snr_density(amplitude * heard, frequency, segment.spectrum)
-    pivot = np.abs(frequency - np.average(frequency, weights=power)).argmin()
-    at_pivot = PHENOM_D.strains(trigger.binaries, np.full(NODES, frequency[pivot]))
-    arrival = trigger.arrival_time + at_pivot.time[:, 0]
-
-    axes, origin = _pose(segment.instrument.orbit(arrival[0] - 1e4, arrival[0] + 1e4), arrival[0])
-    chart = Chart(
-        prior=prior,
-        ridge=Ridge.flat(np.zeros(2), np.ones(2)),
-        epoch=np.array(arrival[0]),
-        axes=np.asarray(axes),
-        origin=np.asarray(origin),
-        pivot_frequency=np.array(frequency[pivot]),
-        snr=np.array(trigger.snr),
-        centre=np.zeros(DIMENSIONS),
-    )
-    starts = np.zeros((len(arrival), DIMENSIONS))
-    for start, binary in zip(starts, np.array(trigger.binaries).T, strict=True):
-        source = Source(*map(float, (*binary, *np.ones(7))))
-        start[:TIME] = np.asarray(_place(chart, source, Pivot(*np.zeros(3))))[:TIME]
-    starts[:, TIME] = arrival - arrival[0]
-    starts[:, LONGITUDE] = np.arange(len(arrival)) * 5 * np.pi / 8
-    starts[:, LATITUDE] = 0.6 * (-1) ** (np.arange(len(arrival)) // 2)
-    return chart, starts
-
-
 def _laplace_modes(chart: Chart, summits: Summits, spread: Float[Host, "11 11"]) -> Modes:
     """The highest summits, less those within 1σ of a higher one."""
     (point, turns), (_, cost, factor) = enter(Views(chart), summits.position), summits
@@ -213,14 +180,6 @@ def _laplace_modes(chart: Chart, summits: Summits, spread: Float[Host, "11 11"])
             kept.append(i)
     weight = np.exp(2 * (cost[0] - cost[kept]) / DEPTH)
     return Modes(Mixture.build(weight, point[kept], factor[kept]), turns[kept], spread)
-
-
-_place = jax.jit(Chart.place)
-
-
-@jax.jit
-def _pose(orbit: Orbit, time: Array) -> tuple[Array, Array]:
-    return constellation_axes(orbit, time), jax.vmap(orbit.centre_along, (0, None))(np.eye(3), time)
 
 
 @jax.jit
