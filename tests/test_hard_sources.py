@@ -9,6 +9,7 @@ from merganser.analysis.climb import climb
 from merganser.analysis.inspiral import find_inspiral
 from merganser.analysis.merger import Plan, analyse_merger
 from merganser.analysis.scene import Scene, Setup
+from merganser.analysis.settling import dismiss_echoes
 from merganser.analysis.survey import Survey
 from merganser.analysis.zoom import Effort
 from merganser.lisa.signal import Span
@@ -69,6 +70,18 @@ def test_a_fit_moves_to_higher_modes_only_where_the_data_have_them(waveform, rng
     Survey(scene, support.default_prior(DAY)).run(DAY.start, DAY.end, silent)
     assert [merger.fit.waveform for merger in scene.mergers] == [waveform]
     assert not scene.glitches
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_a_weak_neighbour_stays_only_if_the_loud_merger_needs_it(real, rng):
+    other = SOURCE._replace(chirp_mass=2e5, luminosity_distance=8e5, coalescence_time=TIME - 9000)
+    recording = record([SOURCE, other][: 1 + real], rng)
+    segment = segment_of(recording)
+    scene = Scene(recording, Setup(BAND, spectrum=segment.spectrum))
+    scene.subtract(fit_near(SOURCE, segment), segment)
+    scene.subtract(fit_near(other, segment_of(record([other], rng))), segment)
+    assert dismiss_echoes(scene) != real
+    assert len(scene.mergers) == 1 + real
 
 
 def test_fixed_parameters_stay_fixed_and_the_rest_still_fit(rng):

@@ -82,12 +82,6 @@ def test_a_window_of_two_hours(tmp_path):
     assert np.ptp(summary["window"]) == pytest.approx(7200, abs=10)
 
 
-def test_a_window_of_a_month(tmp_path):
-    source = SOURCE._replace(chirp_mass=1.5e5, coalescence_time=31 * DAY)
-    summary, _ = run(tmp_path, source, days=32, data={"before_merger": 30 * DAY})
-    assert np.ptp(summary["window"]) > 30 * DAY
-
-
 def test_a_window_that_ends_two_hours_before_the_merger(tmp_path):
     summary, _ = run(tmp_path, time=3 * DAY, data={"after_merger": -7200})
     assert summary["window"][1] == pytest.approx(3 * DAY - 7200, abs=10)

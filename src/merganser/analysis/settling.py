@@ -1,6 +1,7 @@
 """Refitting mergers, spectra and glitches in turn until none of them changes the others."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from merganser.analysis.cleaning import DETECTION_SNR, mitigate
 from merganser.analysis.climb import Fit, refit
@@ -39,6 +40,37 @@ def settle(scene: Scene, learned: GlitchPopulation | None, progress: Progress) -
         return _afresh(scene, merger, learned)
 
     _iterate(scene, scene.mergers, prepare, REACH, again=True, tolerance=TOLERANCE)
+    if dismiss_echoes(scene):
+        _iterate(scene, scene.mergers, prepare, REACH, again=True, tolerance=TOLERANCE)
+
+
+def dismiss_echoes(scene: Scene) -> bool:
+    """Drop the mergers that a louder one can do without, and say whether there were any.
+
+    What a poor first fit leaves can pass for a second merger. The two then share one signal, and
+    refitting them in turn does not part them.
+    """
+    count = len(scene.mergers)
+    for weak in sorted(scene.mergers, key=lambda merger: merger.fit.snr):
+        reach = scene.setup.before_merger + scene.setup.after_merger
+        near = [m for m in scene.mergers if abs(m.fit.arrival - weak.fit.arrival) < reach]
+        host = max(near, key=lambda merger: merger.fit.snr, default=weak)
+        if host is weak or not any(merger is weak for merger in near):
+            continue
+        shared = scene.around(host)
+        alone = shared.plus(weak.signal)
+        if ((alone.white - shared.white) ** 2).sum() < weak.fit.snr**2 / 2:
+            continue
+        fit = refit(alone, replace(host.fit, beat_its_images=False))
+        if _misfit(alone, fit) - _misfit(shared, host.fit) < DETECTION_SNR**2 / 2:
+            scene.restore(weak)
+            scene.restore(host)
+            scene.subtract(fit, alone)
+    return len(scene.mergers) < count
+
+
+def _misfit(segment: Segment, fit: Fit) -> float:
+    return float(((segment.white - segment.whiten(fit.signal(segment))) ** 2).sum())
 
 
 def _iterate(

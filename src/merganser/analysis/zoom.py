@@ -27,7 +27,7 @@ FIRST_WIDTH = 2.5
 LEARNED_NOISE_BREADTH = 2.5
 STAGES = 3
 #: The first set keeps draws this far outside the prior, as a share of it, or at least so many.
-MARGIN, LEAST_DRAWS = 0.02, 768
+MARGIN, LEAST_DRAWS = 0.002, 768
 #: A phase is wild if it lies this many times further from the rest than is typical.
 WILD_SWING = 20.0
 #: The tempered posterior is explored when the network's error there (nat, over the temperature)
@@ -114,7 +114,7 @@ def exact_proposals(
 def _usable(simulated: Simulated) -> Simulated:
     """Without the draws far outside the prior's masses and spins, or with a wild phase."""
     assert simulated.factors
-    excess = np.asarray(simulated.excess)[:, :4].max(axis=1)
+    excess = _excess(simulated)
     excess[~np.isfinite(simulated.log_likelihood)] = np.inf
     rows = excess <= max(MARGIN, np.sort(excess)[LEAST_DRAWS])
     phase = np.asarray(simulated.factors.phase)
@@ -139,4 +139,11 @@ def _relevance(
     fit = np.asarray(simulated.log_likelihood)
     deficit = (fit.max() - fit) / (10 * temperature)
     visited = np.arange(len(fit)) >= laplace_draws
-    return np.hypot(1, deficit) ** -4.0 + 0.2 * visited * np.hypot(1, deficit / 3) ** -4.0
+    weights = np.hypot(1, deficit) ** -4.0 + 0.2 * visited * np.hypot(1, deficit / 3) ** -4.0
+    # Draws from outside the prior only stand in until the chains have given enough from inside.
+    return weights * (_excess(simulated) <= MARGIN) if visited.any() else weights
+
+
+def _excess(simulated: Simulated) -> Float[Host, " rows"]:
+    """How far each draw lies outside the prior's masses and spins."""
+    return np.asarray(simulated.excess)[:, :4].max(axis=1)

@@ -69,10 +69,10 @@ def run_block(
     stacked = _stack([_padded(tunings[view], target.atlas, view) for view in range(VIEWS)])
 
     def chain(seed: Array, position: Array) -> tuple[Array, Tally]:
-        def advance(position: Array, turn: Any) -> tuple[Array, tuple[Array, Tally]]:
-            position, tally = _transition(
-                target, _row(stacked, turn[1]), temperature, *turn, position
-            )
+        def advance(position: Any, turn: Any) -> tuple[Any, Any]:
+            key, view = turn
+            tuning = _row(stacked, view)
+            position, tally = _transition(target, tuning, temperature, key, view, position)
             return position, (position, tally)
 
         keys = jax.random.split(jax.random.key(seed), len(views))
