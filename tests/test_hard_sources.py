@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from merganser.analysis.climb import climb
+from merganser.analysis.climb import climb, refit
 from merganser.analysis.inspiral import find_inspiral
 from merganser.analysis.merger import Plan, analyse_merger
 from merganser.analysis.scene import Scene, Setup
@@ -56,7 +56,7 @@ def test_nearly_equal_masses_keep_both_ways_to_share_their_spins(rng):
 def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve_them(rng):
     source = Source(1.78e6, 0.704, -0.601, 0.797, 1.88e5, 0.675, 1.26, 3.05, 5.27, -0.885, TIME)
     segment = segment_of(record([source], rng, waveform=PHENOM_HM))
-    fit = fit_near(source, segment, PHENOM_HM)
+    fit = refit(segment, fit_near(source, segment, PHENOM_HM))
     assert 0 < fit.gain / 2 - segment.log_likelihood(source, PHENOM_HM) < 20
     assert segment.log_likelihood(fit.source, PHENOM_HM) == pytest.approx(fit.gain / 2, abs=0.05)
 

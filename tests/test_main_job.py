@@ -36,7 +36,8 @@ def test_the_summary_meets_the_targets(run):
     assert summary["importance_efficiency"] > 0.9
     assert summary["effective_sample_size"] > 10_000
     assert summary["simulator_calls"] < 100_000
-    assert -150 < summary["log_bayes_factor"] - summary["snr"] ** 2 / 2 < -50
+    draws = xr.load_dataset(run / "posterior.nc", group="sample_stats")
+    assert -150 < summary["log_bayes_factor"] - draws["log_likelihood_ratio"].max() < -50
     assert sum(mode["weight"] for mode in summary["sky_modes"]) == pytest.approx(1)
     assert (run / "corner.png").read_bytes().startswith(b"\x89PNG")
 

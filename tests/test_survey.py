@@ -124,7 +124,10 @@ def test_two_mergers_a_glitch_and_a_gap_through_the_commands(tmp_path):
         "gaps": [{"start": 1.002e7, "duration": 9000}],
     }
     data = merganser.simulate(tmp_path / "data.h5", config={"simulation": recipe})
-    assert command("search", data, "--out", tmp_path / "events.json").exit_code == 0
+    (plain := tmp_path / "plain.toml").write_text('waveform = "IMRPhenomD"')
+    assert (
+        command("search", data, "--config", plain, "--out", tmp_path / "events.json").exit_code == 0
+    )
     events = json.loads((tmp_path / "events.json").read_text())
     assert events["gaps"] == [{"start": 1.002e7, "end": 1.0029e7}]
     assert [g["start"] < 1.005e7 < g["end"] < 1.0051e7 for g in events["glitches"]] == [True]
@@ -137,7 +140,11 @@ def test_two_mergers_a_glitch_and_a_gap_through_the_commands(tmp_path):
         assert not support.outside(support.truth_quantiles(tree, truth))
 
     weaker = merganser.infer(
-        data, tmp_path / "one", time=MERGER + 900, config=tmp_path / "quick.toml"
+        data,
+        tmp_path / "one",
+        time=MERGER + 900,
+        waveform="IMRPhenomD",
+        config=tmp_path / "quick.toml",
     )
     assert weaker.posterior["chirp_mass"].median() == pytest.approx(6e5, rel=0.01)
     assert [glitch["treatment"] for glitch in weaker.summary["glitches"]] == ["gate"]
