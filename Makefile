@@ -16,6 +16,7 @@ test: .venv/installed-for-tests
 # REFERENCE is a folder of independent data and results, KEEP a folder for long runs, and ONLY a
 # pytest -k expression; see docs/validation.md.
 validate: .venv/installed-for-tests
+	$(if $(ONLY),,$(BIN)/pytest tests -m slow)
 	$(BIN)/pytest validation -s -o addopts= $(if $(REFERENCE),--reference=$(REFERENCE)) \
 		$(if $(KEEP),--keep=$(KEEP)) $(if $(ONLY),-k "$(ONLY)")
 

@@ -86,6 +86,7 @@ def test_an_edge_on_merger_is_not_a_glitch(rng):
     assert (len(scene.mergers), scene.glitches) == (1, [])
 
 
+@pytest.mark.slow
 def test_higher_modes_are_left_for_the_checks(rng):
     recording = record([SOURCE], rng)
     support.inject(recording, support.third_harmonic(SOURCE), snr=30)
@@ -111,6 +112,7 @@ def test_a_merger_after_the_end_is_one_event_and_no_source(rng):
     assert (len(scene.mergers), scene.completed, scene.glitches) == (1, [], [])
 
 
+@pytest.mark.slow
 def test_two_mergers_a_glitch_and_a_gap_through_the_commands(tmp_path):
     second = SOURCE._replace(
         chirp_mass=1.5e6, luminosity_distance=1e4, coalescence_time=DAY.start + 9e4
