@@ -7,6 +7,7 @@ import sys
 import tomllib
 
 import h5py
+import jax
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -160,6 +161,12 @@ def test_nothing_is_overwritten_without_force(tmp_path):
     assert "--force" in refusal("infer", SPRITZ_FILE, "--out", tmp_path)
     assert "--force" in refusal("simulate", "--out", tmp_path / "summary.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.skipif(jax.default_backend() == "gpu", reason="needs a machine without a GPU")
+def test_a_missing_gpu_is_named(tmp_path):
+    assert "merganser[cuda]" in refusal("infer", SPRITZ_FILE, "--out", tmp_path, "--device", "gpu")
+    assert not list(tmp_path.iterdir())
 
 
 def test_noise_alone_is_no_source_and_force_replaces_only_the_result(tmp_path):

@@ -5,16 +5,24 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from merganser.errors import InputError
 
-def enable_float64() -> None:
-    """Signals must be right to 1 part in 10⁵ at times of 10⁷ s."""
+Device = Literal["auto", "cpu", "gpu"]
+
+
+def enable_precision() -> None:
+    """Signals must be right to 1 part in 10⁵ at times of 10⁷ s.
+
+    That takes float64, and on a GPU float32 products that keep all their digits, unlike TF32.
+    """
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_matmul_precision", "highest")
 
 
 def enable_cache() -> None:
@@ -26,11 +34,32 @@ def enable_cache() -> None:
 
 
 @contextmanager
-def computing() -> Iterator[None]:
-    """The cache, and BLAS on one thread: its idle threads would take cores from XLA."""
+def computing(device: Device = "auto") -> Iterator[None]:
+    """The cache, the device, and BLAS on one thread: its idle threads would take cores from XLA."""
     enable_cache()
-    with threadpool_limits(1):
-        yield
+    # The device is set for the process, because `jax.default_device` holds for one thread only.
+    before = jax.config.values["jax_default_device"]
+    jax.config.update("jax_default_device", before if device == "auto" else _find(device))
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        jax.config.update("jax_default_device", before)
+
+
+def platform() -> str:
+    """The kind of device that work goes to now: "cpu" or "gpu"."""
+    return jax.device_put(0).device.platform
+
+
+def _find(device: Device) -> Any:
+    try:
+        return jax.devices(device)[0]
+    except RuntimeError as error:
+        raise InputError(
+            f"JAX finds no {device.upper()}. Use --device auto, or for an NVIDIA GPU install "
+            "merganser[cuda]."
+        ) from error
 
 
 def in_batches(function: Callable[..., Any], *rows: Any, size: int) -> Any:

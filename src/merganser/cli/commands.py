@@ -31,6 +31,9 @@ WaveformName = Annotated[
         metavar="NAME", help="IMRPhenomD, IMRPhenomHM, IMRPhenomXAS, IMRPhenomXHM or auto."
     ),
 ]
+DeviceName = Annotated[
+    str | None, typer.Option(metavar="auto|cpu|gpu", help="Where to compute; auto prefers a GPU.")
+]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Seed for every random draw.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing result.")]
 
@@ -63,6 +66,7 @@ def infer(
         str | None, typer.Option(metavar="neural|exact", help="What the chains sample.")
     ] = None,
     waveform: WaveformName = None,
+    device: DeviceName = None,
     seed: Seed = None,
     force: Force = False,
 ) -> None:
@@ -81,6 +85,7 @@ def infer(
             all=every,
             likelihood=likelihood,
             waveform=waveform,
+            device=device,
             seed=seed,
             force=force,
             progress=progress,
@@ -95,6 +100,7 @@ def search(
     data: DataFile,
     config: ConfigFile = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JSON.")] = None,
+    device: DeviceName = None,
     force: Force = False,
 ) -> None:
     """List the mergers, glitches and gaps in a file.
@@ -104,7 +110,9 @@ def search(
     from merganser.pipeline import searching
 
     with _refusing_bad_input(), progress_display() as progress:
-        events = searching.search(data, out, config=config, force=force, progress=progress)
+        events = searching.search(
+            data, out, config=config, device=device, force=force, progress=progress
+        )
     show_events(events)
     raise typer.Exit(EXIT_STATUS["passed" if events["mergers"] else "no_source"])
 
@@ -145,6 +153,7 @@ def calibrate(
     injections: Annotated[int, typer.Option(metavar="N", help="How many sources.")] = 100,
     config: ConfigFile = None,
     waveform: WaveformName = None,
+    device: DeviceName = None,
     seed: Seed = None,
     force: Force = False,
 ) -> None:
@@ -161,6 +170,7 @@ def calibrate(
             injections=injections,
             config=config,
             waveform=waveform,
+            device=device,
             seed=seed,
             force=force,
             progress=progress,

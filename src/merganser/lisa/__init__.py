@@ -1,5 +1,5 @@
 """Physics: sources, waveforms, orbits, the TDI response and the noise."""
 
-from merganser.runtime import enable_float64
+from merganser.runtime import enable_precision
 
-enable_float64()
+enable_precision()

@@ -43,6 +43,7 @@ def calibrate(
     injections: int = 100,
     config: Config = None,
     waveform: str | None = None,
+    device: str | None = None,
     seed: int | None = None,
     force: bool = False,
     progress: Progress = silent,
@@ -54,9 +55,9 @@ def calibrate(
 
     >>> calibrate("runs/campaign", injections=200, seed=1)["combined_p_value"]
     """
-    settings, out = load_settings(config, waveform=waveform, seed=seed), Path(out)
+    settings, out = load_settings(config, waveform=waveform, device=device, seed=seed), Path(out)
     _check(settings, injections)
-    with computing():
+    with computing(settings.device):
         bank, runs = prepare(settings), []
         _claim(out, settings, injections, force)
         for number in range(injections):
@@ -178,7 +179,7 @@ def _claim(out: Path, settings: Settings, injections: int, force: bool) -> None:
     stored, records = out / "calibration.toml", list(out.glob("injections/[0-9]*.json"))
     if force:
         remove(out, [*(f"injections/{path.name}" for path in records), *FILES])
-    elif stored.is_file() and load_settings(stored) != settings:
+    elif stored.is_file() and load_settings(stored, device=settings.device) != settings:
         raise InputError(
             f"{out} holds a campaign with other settings. Resume it with --config {stored}, "
             "choose another --out, or replace it with --force."

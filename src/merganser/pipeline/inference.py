@@ -26,7 +26,7 @@ from merganser.pipeline.searching import choose_merger, survey_scene
 from merganser.pipeline.settings import Settings
 from merganser.pipeline.stages import Stopwatch
 from merganser.progress import Progress, silent
-from merganser.runtime import computing
+from merganser.runtime import computing, platform
 
 FILES = ("posterior.nc", "model.h5", "corner.png", "spectrum.csv", "config.toml", "summary.json")
 MOVED = "IMRPhenomD left higher modes in the residual, so the run moved to IMRPhenomHM."
@@ -58,6 +58,7 @@ def infer(
     all: bool = False,
     likelihood: str | None = None,
     waveform: str | None = None,
+    device: str | None = None,
     seed: int | None = None,
     force: bool = False,
     progress: Progress = silent,
@@ -73,10 +74,10 @@ def infer(
     if all and time is not None:
         raise InputError("--time and --all both choose the merger. Give one.")
     stopwatch, out = Stopwatch(progress), Path(out)
-    overrides = {"likelihood": likelihood, "waveform": waveform, "seed": seed}
+    overrides = {"likelihood": likelihood, "waveform": waveform, "device": device, "seed": seed}
     settings = load_settings(config, merger="all" if all else time, **overrides)
     scene = load_scene(data, settings)
-    with staged(out, FILES, force) as scratch, computing():
+    with staged(out, FILES, force) as scratch, computing(settings.device):
         job = _Job(settings, survey_scene(scene, settings, stopwatch), stopwatch)
         if settings.merger == "all" and scene.completed:
             result = job.every_merger(scratch, out, force)
@@ -159,6 +160,7 @@ class _Job:
         self.stopwatch("write", 1.0)
         summary = summary | {
             "likelihood": self.settings.likelihood,
+            "device": platform(),
             "search_templates": self.survey.filter.templates,
             "wall_seconds": sum(self.stopwatch.seconds.values()),
             "stage_seconds": dict(self.stopwatch.seconds),

@@ -35,6 +35,7 @@ def search(
     out: str | Path | None = None,
     *,
     config: Config = None,
+    device: str | None = None,
     force: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -42,10 +43,10 @@ def search(
 
     >>> [merger["time"] for merger in search("sangria.h5")["mergers"]]
     """
-    settings = load_settings(config, merger="all")
+    settings = load_settings(config, merger="all", device=device)
     scene = load_scene(data, settings)
     staging = staged(Path(out).parent, [Path(out).name], force) if out else nullcontext()
-    with staging as folder, computing():
+    with staging as folder, computing(settings.device):
         survey_scene(scene, settings, progress)
         events = {"format_version": FORMAT_VERSION, **list_events(scene)}
         if out and folder:

@@ -16,6 +16,7 @@ from pydantic import (
 
 from merganser.analysis.prior import ISOTROPIC, Shape
 from merganser.pipeline.limits import Entry, Limits, read_entry
+from merganser.runtime import Device
 
 Number = Annotated[float, Strict()]
 Whole = Annotated[int, Strict()]
@@ -268,6 +269,8 @@ class Settings(Section):
     """IMRPhenomD, HM, XAS or XHM. "auto" is IMRPhenomD, or IMRPhenomHM if higher modes show."""
     likelihood: Literal["neural", "exact"] = "neural"
     """What the chains sample: "neural", or "exact" for the slower classical baseline."""
+    device: Device = "auto"
+    """Where JAX computes: "cpu", "gpu", or "auto" for a GPU if there is one."""
     merger: Literal["loudest", "all"] | Annotated[Number, _WHEN] = "loudest"
     """Which merger: "loudest", "all", or the one within two hours of this mission time (s)."""
     data: DataSettings = DataSettings()

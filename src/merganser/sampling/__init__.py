@@ -1,5 +1,5 @@
 """Many-chain MCMC with mode jumps, importance weights and evidence, for any log-density."""
 
-from merganser.runtime import enable_float64
+from merganser.runtime import enable_precision
 
-enable_float64()
+enable_precision()
