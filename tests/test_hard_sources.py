@@ -5,16 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from merganser.analysis.ascent import ascend
+from merganser.analysis.chart import Pivot, place
 from merganser.analysis.climb import climb, refit
 from merganser.analysis.inspiral import find_inspiral
 from merganser.analysis.merger import Plan, analyse_merger
 from merganser.analysis.scene import Scene, Setup
 from merganser.analysis.settling import dismiss_echoes
+from merganser.analysis.simulator import CountingSimulator
 from merganser.analysis.survey import Survey
 from merganser.analysis.zoom import Effort
 from merganser.lisa.signal import Span
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import PHENOM_D, PHENOM_HM
+from merganser.output.model_file import load_model, save_model
 from merganser.progress import silent
 from tests import support
 from tests.support import BAND, DAY, SOURCE, fit_near, record, segment_of
@@ -22,12 +26,16 @@ from tests.support import BAND, DAY, SOURCE, fit_near, record, segment_of
 TIME = SOURCE.coalescence_time
 
 
-def posterior_of(source, rng):
-    segment = segment_of(record([source], rng))
-    plan = Plan(support.default_prior(DAY), effort=Effort(effective_samples=1000, chains=32))
+def findings_of(source, rng, span=DAY):
+    segment = segment_of(record([source], rng, span=span))
+    plan = Plan(support.default_prior(span), effort=Effort(effective_samples=1000, chains=32))
     findings = analyse_merger(segment, fit_near(source, segment), plan, rng, silent)
     assert not [check for check in findings.checks if not check.passed]
-    return findings.posterior
+    return findings
+
+
+def posterior_of(source, rng):
+    return findings_of(source, rng).posterior
 
 
 def test_waveforms_outside_the_prior_do_not_spoil_a_weak_heavy_source(rng):
@@ -51,6 +59,28 @@ def test_nearly_equal_masses_keep_both_ways_to_share_their_spins(rng):
     source = Source(1.24e6, 0.998, -0.455, 0.849, 3.09e4, 0.131, 1.41, 5.36, 1.03, 0.445, TIME)
     sources = posterior_of(source, rng).sources
     assert 0.02 < np.mean(sources.chi_1 < sources.chi_2) < 0.98
+
+
+def test_a_peak_in_the_corner_of_the_spins_has_a_narrow_first_training_set(rng):
+    source = Source(1e6, 1.0, 0.99, 0.99, 1.7e5, 2.5, 0.88, 3.93, 5.05, 0.45, TIME)
+    segment = segment_of(record([source], rng))
+    peaks = climb(segment, fit_near(source, segment), support.default_prior(DAY), rng)
+    past_one = source._replace(chi_2=1.002)
+    chart, top = peaks.simulator.chart, peaks.simulator(peaks.simulator.chart.centre[None])
+    start = np.asarray(place(chart, past_one, Pivot(*(x[0] for x in top.pivot))))
+    summit = ascend(CountingSimulator(peaks.simulator), start[None], max_steps=1)
+    assert np.linalg.norm(summit.factor[0, 2]) < 0.01
+    assert np.linalg.norm(peaks.modes.mixture.factor[:, 2], axis=1).max() < 0.01
+
+
+@pytest.mark.slow
+def test_a_posterior_too_wide_for_the_nodes_moves_to_finer_ones(rng, tmp_path):
+    """With an hour of inspiral, the chirp mass is open by a factor of two."""
+    source = Source(4.11e6, 0.328, -0.417, -0.232, 2.06e5, 1.7, 1.65, 3.64, 4.17, -0.709, 3042.0)
+    model = findings_of(source, rng, Span(0.0, 5.0, 2111)).model
+    assert model.simulator.waveform.fineness > 1
+    save_model(tmp_path / "model.h5", model, "")
+    assert load_model(tmp_path / "model.h5").simulator.waveform == model.simulator.waveform
 
 
 def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve_them(rng):

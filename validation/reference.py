@@ -361,6 +361,12 @@ def sample(segment, truth, rng, most_blocks=20):
     for temperature, jump_share in ladder:
         state, kept = advance(posterior, state, proposal, temperature, 120, jump_share, rng)
         proposal = Proposal.fit(kept[:, 8:, :7], rng)
+    # Chains creep along a thin crest, and each fit takes them further, until it is filled.
+    spreads = [kept[..., :4].std(axis=(0, 1))]
+    while len(spreads) < 4 or (len(spreads) < 50 and (spreads[-1] > 1.02 * spreads[-4]).any()):
+        state, kept = advance(posterior, state, proposal, 1, 120, 0.5, rng)
+        proposal = Proposal.fit(kept[:, 8:, :7], rng)
+        spreads.append(kept[..., :4].std(axis=(0, 1)))
 
     blocks = []
     for number in range(1, most_blocks + 1):

@@ -19,7 +19,7 @@ def run(folder, source=SOURCE, days=4, waveform=None, time=None, **tables):
     data = merganser.simulate(folder / "data.h5", config=recipe, waveform=waveform, seed=2027)
     config = {"sampler": {"effective_samples": 2000}} | tables
     summary = merganser.infer(data, folder, config=config, waveform=waveform, time=time).summary
-    figures = "snr", "importance_efficiency", "wall_seconds", "log_bayes_factor", "reasons"
+    figures = "snr", "importance_efficiency", "stage_seconds", "log_bayes_factor", "reasons"
     print({key: summary[key] for key in figures})
     assert summary["verdict"] == "passed"
     tree = xr.load_datatree(folder / "posterior.nc")
@@ -80,6 +80,12 @@ def test_a_prior_changes_the_posterior_and_the_evidence_as_reweighting_does(tmp_
 def test_a_window_of_two_hours(tmp_path):
     summary, _ = run(tmp_path, data={"before_merger": 5400, "after_merger": 1800})
     assert np.ptp(summary["window"]) == pytest.approx(7200, abs=10)
+
+
+def test_a_window_of_a_month(tmp_path):
+    source = SOURCE._replace(chirp_mass=1e5, luminosity_distance=2e4, coalescence_time=31.5 * DAY)
+    summary, _ = run(tmp_path, source, days=32, data={"before_merger": 31 * DAY})
+    assert np.ptp(summary["window"]) > 31 * DAY
 
 
 def test_a_window_that_ends_two_hours_before_the_merger(tmp_path):

@@ -11,7 +11,7 @@ from merganser.lisa.waveform import Waveform
 from merganser.neural.surrogate import NoiseDraws, Surrogate, held_out_scores
 from merganser.sampling.importance import efficiency, pareto_k
 
-DENSE_DRAWS = 24
+DENSE_CHECK, DENSE_DRAWS = "dense_likelihood_error", 24
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def dense_check(
     rows = rng.choice(len(posterior.log_likelihood), DENSE_DRAWS, replace=False)
     dense = [segment.log_likelihood(posterior.sources.take(row), waveform) for row in rows.tolist()]
     return at_most(
-        "dense_likelihood_error",
+        DENSE_CHECK,
         float(np.std(dense - posterior.log_likelihood[rows])),
         0.05,
         "The frequency nodes do not resolve this signal. Narrow [data] band, or shorten "

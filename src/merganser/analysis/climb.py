@@ -1,6 +1,6 @@
 """From a trigger to the peak of every sky mode, and to coordinates that suit them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from merganser.analysis.simulator import CountingSimulator, Simulator
 from merganser.analysis.views import Views
 from merganser.arrays import Array, Host
 from merganser.data.segment import Segment
+from merganser.lisa.signal import Span
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import PHENOM_D, Waveform
 from merganser.sampling.atlas import enter, leave
@@ -45,9 +46,13 @@ class Fit:
     gain: float
     log_mass_error: float
     beat_its_images: bool
+    _signals: dict[tuple[Span, int], Host] = field(default_factory=dict, init=False, repr=False)
 
     def signal(self, segment: Segment) -> Float[Host, "channels size"]:
-        return segment.signal(self.source, self.waveform)
+        """The dense signal. It is slow to make and often asked for, so it is kept."""
+        if (key := (segment.span, segment.channels)) not in self._signals:
+            self._signals[key] = segment.signal(self.source, self.waveform)
+        return self._signals[key]
 
 
 @dataclass(frozen=True)

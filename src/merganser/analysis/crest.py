@@ -15,7 +15,6 @@ from merganser.analysis.chart import DIMENSIONS, TIME, Chart
 from merganser.analysis.ridge import ACROSS, ALONG, Ridge
 from merganser.analysis.simulator import CountingSimulator, binary_batch
 from merganser.arrays import Host
-from merganser.lisa.waveform import NODES
 from merganser.runtime import in_batches
 
 POINTS, STEPS, MOST_PASSES = 42, 4, 5
@@ -71,10 +70,11 @@ def _settle(
     simulator, step = simulate.simulator, 1e-6 * np.eye(DIMENSIONS)[ACROSS]
     best = simulate(peak[None], factors=True).factors
     assert best
+    nodes = simulator.waveform.counts[0]
     power = (np.abs(best.response * best.amplitude)[0] ** 2 * simulator.loudness).sum(axis=0)
-    power, rate = np.tile(power[:NODES], 2), np.asarray(simulator.rate[:NODES])
+    power, rate = np.tile(power[:nodes], 2), np.asarray(simulator.rate[:nodes])
     # The time, the phase and the distance are free, and enter linearly.
-    free = np.block([[rate, 0 * rate], [np.repeat(np.eye(2), NODES, axis=1)]])
+    free = np.block([[rate, 0 * rate], [np.repeat(np.eye(2), nodes, axis=1)]])
     leash = np.diag([*LEASH**-2.0, 1e-12, 1e-12, 1e-12])
 
     points, weight = starts.copy(), np.tile(power, (len(starts), 1))
@@ -82,7 +82,7 @@ def _settle(
         fit = simulate(np.vstack([points, *(points + shift for shift in step)]), factors=True)
         assert fit.factors
         size = np.log((np.abs(fit.factors.amplitude) + 1e-60) / (np.abs(best.amplitude) + 1e-60))
-        both = np.hstack([(fit.factors.phase - best.phase)[:, :NODES], size[:, :NODES]])
+        both = np.hstack([(fit.factors.phase - best.phase)[:, :nodes], size[:, :nodes]])
         offset, *shifted = np.split(np.nan_to_num(both), 3)
         columns = [(x - offset) / 1e-6 for x in shifted] + [x + 0 * offset for x in free]
         design = np.stack(columns, axis=1)

@@ -18,7 +18,7 @@ from merganser.analysis.simulator import Simulated, Simulator
 from merganser.analysis.views import Views
 from merganser.arrays import Array, Host
 from merganser.lisa.frames import Angles
-from merganser.lisa.source import circular_amplitudes
+from merganser.lisa.source import circular_amplitudes, phasor
 from merganser.lisa.waveform import Waveform
 from merganser.neural.layers import Dense
 from merganser.neural.location import Examples, Location, fit_location, least_squares
@@ -42,6 +42,8 @@ _M, _I, _J = np.array(
 COMPONENTS, COMPONENTS_PER_MODE = 21, 8
 #: The perceptron is trained if least squares alone leaves more than this, in noise units.
 TOLERANCE = 0.25
+#: Further than this many σ from the training set's centre, the powers would swamp the regression.
+FARTHEST = 9.0
 #: The pivot is learned in these units, so that it weighs little beside the signal.
 PIVOT_UNIT = np.array([0.1, 1e3, 1e6])
 PIVOT_RANGE = np.array([8, np.inf, np.inf])
@@ -64,14 +66,13 @@ class Emulator(eqx.Module):
     def __call__(
         self, chart: Chart, position: Position
     ) -> tuple[Float[Array, "sheets rank"], Located]:
-        # Far outside the training region, where only trajectories go, the powers would overflow.
-        context = jnp.clip(self.standardise(chart.intrinsic(position)), -9, 9).astype(jnp.float32)
-        pivot, components = jnp.split(self.location(context), [3])
+        context = jnp.clip(self.standardise(chart.intrinsic(position)), -FARTHEST, FARTHEST)
+        pivot, components = jnp.split(self.location(context.astype(jnp.float32)), [3])
         change = jnp.clip(pivot * PIVOT_UNIT, -PIVOT_RANGE, PIVOT_RANGE)
         located = chart.locate(position, Pivot(*(self.pivot_mean + change)))
         real, imaginary, phase = jnp.split(self.expand(components), 3)
         angle = phase + self.rate * (located.delay - self.delay).astype(jnp.float32)
-        wave = jax.lax.complex(real, imaginary) * jax.lax.complex(jnp.cos(angle), -jnp.sin(angle))
+        wave = jax.lax.complex(real, imaginary) * phasor(-angle)
 
         mean = self.offset
         for features, own, response, projection, factor in zip(
@@ -117,12 +118,12 @@ class Emulator(eqx.Module):
 
         inputs = np.asarray(simulated.position)[:, :4] * ~simulator.chart.idle[:4]
         standardise = Projection.whitening(inputs, weights)
-        pivot = np.stack(simulated.pivot, axis=1)
+        context, pivot = np.asarray(standardise(inputs)), np.stack(simulated.pivot, axis=1)
         target = np.hstack([(pivot - weights @ pivot) / PIVOT_UNIT, (columns - mean) @ axes])
         sizes = architecture.location_degree, architecture.location_width, architecture.depth
         location, losses = fit_location(
             Location.random(4, target.shape[1], *sizes, rng),
-            Examples(np.asarray(standardise(inputs)), target, weights),
+            Examples(context, target, weights * (np.abs(context).max(axis=1) < FARTHEST)),
             TOLERANCE,
             rng,
         )
@@ -183,8 +184,7 @@ def _harmonics(sky: Angles) -> Complex[Array, "2 harmonics"]:
         jnp.float32
     )
     size = jnp.exp(halves[:, None] * _I + halves[::-1, None] * _J)
-    angle = _M * jnp.float32(sky.longitude)
-    return jax.lax.complex(size * jnp.cos(angle), size * jnp.sin(angle))
+    return phasor(_M * jnp.float32(sky.longitude), size)
 
 
 _feature_batch = jax.jit(jax.vmap(_response_features, (None, 0)), static_argnums=0)

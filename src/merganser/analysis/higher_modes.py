@@ -19,10 +19,9 @@ def with_any_higher_modes(segment: Segment, fit: Fit, least_share: float = 0.0) 
     """
     if fit.waveform != PHENOM_D:
         return fit
-    residual = segment.fourier(segment.white - segment.whiten(fit.signal(segment)))
+    residual = segment.fourier(segment.residual(fit.signal(segment)))
     power = loudest_harmonic(residual, segment, fit.source.binary, fit.arrival)
-    freedom = 2 * np.count_nonzero(segment.gain) * np.sum(~segment.missing) / segment.fourier_length
-    excess = (np.abs(residual) ** 2).sum() - freedom
+    excess = (np.abs(residual) ** 2).sum() - segment.freedom()
     if harmonic_p_value(power, segment) > P_VALUE or power < least_share * excess:
         return fit
     richer = refit(segment, fit, PHENOM_HM)

@@ -124,5 +124,5 @@ def slack_around(arrival: float, learned: NoiseSource | None) -> Slack:
 
 def _duals(segment: Segment, basis: NodeBasis) -> Float[Host, "channels parts size"]:
     """Their dot products with any series are its coordinates in the simulator's basis."""
-    pairs = zip(segment.conditioning, basis.vectors, strict=True)
+    pairs = zip(segment.conditioning, basis.inverse @ basis.rows, strict=True)
     return np.array([conditioning.dual(vectors) for conditioning, vectors in pairs])

@@ -1,12 +1,13 @@
 """The analysis of one merger, from its best fit to its verdict."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from merganser.analysis.checks import (
+    DENSE_CHECK,
     DENSE_DRAWS,
     Check,
     at_least,
@@ -31,6 +32,8 @@ from merganser.sampling.modes import Modes
 
 Likelihood = Literal["neural", "exact"]
 MAX_ATTEMPTS = 3
+#: A posterior too wide for the nodes is found again on this many times as many.
+FINENESS = 4
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,18 @@ class Findings:
 
 
 def analyse_merger(
+    segment: Segment, fit: Fit, plan: Plan, rng: np.random.Generator, progress: Progress
+) -> Findings:
+    """The posterior around a fit and its checks, on finer nodes if the usual ones fall short."""
+    findings = _analyse(segment, fit, plan, rng, progress)
+    if all(check.passed for check in findings.checks if check.name == DENSE_CHECK):
+        return findings
+    finer = replace(fit, waveform=replace(fit.waveform, fineness=FINENESS))
+    again = _analyse(segment, finer, plan, rng, progress)
+    return replace(again, simulator_calls=findings.simulator_calls + again.simulator_calls)
+
+
+def _analyse(
     segment: Segment, fit: Fit, plan: Plan, rng: np.random.Generator, progress: Progress
 ) -> Findings:
     """Climb, zoom, sample and check, with further rounds while the sampling checks fail."""

@@ -19,10 +19,11 @@ from merganser.data.segment import Segment
 from merganser.lisa.phenom import Strain
 from merganser.lisa.signal import CUTOFF_END, FourierGrid, fade_out, smooth_step
 from merganser.lisa.source import Binary
-from merganser.lisa.waveform import NODES, Waveform, cutoff_frequency, dense_strain
+from merganser.lisa.waveform import Waveform, cutoff_frequency, dense_strain
 
 #: Higher modes vanish for some binaries. Their carriers keep this much, in noise units.
 CARRIER_FLOOR = 3.0
+NODES_AT_ONCE = 8
 
 
 class Reference(NamedTuple):
@@ -36,8 +37,9 @@ class Reference(NamedTuple):
 
 @dataclass(frozen=True)
 class NodeBasis:
-    """The whitened signal is [Re r, Im r] @ matrix @ vectors, for r = signal / carrier.
+    """The whitened signal is [Re r, Im r] @ rows, for r = signal / carrier.
 
+    `matrix` takes the same to its coordinates in the orthonormal basis `inverse` @ `rows`.
     `frequency` is laid out as the waveform takes it. Its first is the pivot, which has no weight.
     """
 
@@ -45,7 +47,8 @@ class NodeBasis:
     frequency: Float[Host, " nodes"]
     carrier: Complex[Host, " nodes"]
     matrix: Float[Host, "channels parts parts"]
-    vectors: Float[Host, "channels parts length"]
+    inverse: Float[Host, "channels parts parts"]
+    rows: Float[Host, "channels parts length"]
 
     @classmethod
     def build(cls, segment: Segment, reference: Reference, pivot: float) -> Self:
@@ -58,8 +61,8 @@ class NodeBasis:
 
         carriers = _carriers(segment, reference, grids)
         ringdowns = [x[np.argmax(strain.time)] for x, strain in zip(grids, carriers, strict=True)]
-        counts = [NODES - 1, *waveform.counts[1:]]
-        nodes, series = [], []
+        counts = [waveform.counts[0] - 1, *waveform.counts[1:]]
+        nodes, spectra = [], []
         for mode, count, dense, strain, ringdown, kink in zip(
             waveform.modes,
             counts,
@@ -75,19 +78,43 @@ class NodeBasis:
             if arrival > span.end + grid.lead:
                 fade *= smooth_step(time, span.end + grid.lead, span.end + 0.2 * grid.lead)
             nodes.append(_place_nodes(dense, fade, ringdown, kink, count))
-            spectra = _splines(nodes[-1], kink, dense) * (strain.amplitude * fade)
-            series.append(grid.to_time(np.stack([spectra, 1j * spectra])))
-        rows = np.concatenate([np.zeros((2, 1, span.size)), *series], axis=1).reshape(-1, span.size)
+            spectra.append((_splines(nodes[-1], kink, dense), strain.amplitude * fade))
+        rows = _whitened_rows(segment, grid, spectra)
         with ThreadPoolExecutor() as pool:
-            parts = pool.map(lambda c: _orthonormalise(c.whiten(rows)), segment.conditioning)
-            matrix, vectors = map(np.array, zip(*parts, strict=True))
+            matrix, inverse = map(np.array, zip(*pool.map(_orthonormalise, rows), strict=True))
         nodes[0] = np.append(pivot, nodes[0])
         carrier = [strain.amplitude for strain in _carriers(segment, reference, nodes)]
-        return cls(grid, np.concatenate(nodes), np.concatenate(carrier), matrix, vectors)
+        return cls(grid, np.concatenate(nodes), np.concatenate(carrier), matrix, inverse, rows)
 
     def coordinates(self, white: Float[Host, "channels length"]) -> Float[Host, " size"]:
         """The part of a whitened series that a signal could explain."""
-        return (self.vectors @ white[..., None]).ravel()
+        return (self.inverse @ (self.rows @ white[..., None])).ravel()
+
+
+def _whitened_rows(
+    segment: Segment, grid: FourierGrid, spectra: list[tuple[Host, Host]]
+) -> Float[Host, "channels parts length"]:
+    """The real and imaginary part of each node, from each mode's splines and carrier.
+
+    A few nodes are made at a time, so that a long window needs little memory beside the result.
+    """
+    pieces = [
+        (splines[first : first + NODES_AT_ONCE], carrier)
+        for splines, carrier in spectra
+        for first in range(0, len(splines), NODES_AT_ONCE)
+    ]
+    ends = 1 + np.cumsum([len(splines) for splines, _ in pieces])
+    rows = np.zeros((segment.channels, 2, ends[-1], segment.conditioning[0].length))
+
+    def fill(piece: tuple[Host, Host], end: int) -> None:
+        spectrum = np.multiply(*piece)
+        series = grid.to_time(np.concatenate([spectrum, 1j * spectrum]))
+        for own, conditioning in zip(rows, segment.conditioning, strict=True):
+            own[:, end - len(spectrum) : end] = np.split(conditioning.whiten(series), 2)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(fill, pieces, ends))
+    return rows.reshape(len(rows), -1, rows.shape[-1])
 
 
 def _carriers(segment: Segment, reference: Reference, grids: list[Host]) -> list[Strain]:
@@ -154,10 +181,10 @@ def _place_nodes(
 
 
 def _orthonormalise(rows: Float[Host, "parts length"]) -> tuple[Host, Host]:
-    """rows = matrix @ vectors. Directions lost to rounding get zero vectors."""
+    """A basis's `matrix` and `inverse`. Directions lost to rounding get zero vectors."""
     gram = rows @ rows.T
     scale = np.sqrt(np.diag(gram)) + 1e-300
     variance, axes = np.linalg.eigh(gram / scale / scale[:, None])
     size = np.sqrt(np.maximum(variance, 0)) * (variance > 1e-13)
     inverse = axes.T * (np.diag(gram) > 0) / scale / np.where(size > 0, size, np.inf)[:, None]
-    return scale[:, None] * axes * size, inverse @ rows
+    return scale[:, None] * axes * size, inverse

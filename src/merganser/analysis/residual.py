@@ -23,7 +23,7 @@ def residual_checks(
     segment: Segment, best: Source, waveform: Waveform, arrival: float, slack: Slack = np.zeros_like
 ) -> list[Check]:
     """`arrival` is when the best fit's merger reaches the constellation."""
-    spectrum = segment.fourier(segment.white - segment.whiten(segment.signal(best, waveform)))
+    spectrum = segment.fourier(segment.residual(segment.signal(best, waveform)))
     allowed = float(slack(segment.span.times).max())
     burst = loudest_burst(spectrum, segment, slack)
     harmonic = np.sqrt(loudest_harmonic(spectrum, segment, best.binary, arrival))
@@ -79,8 +79,7 @@ def _noise_level(
     """Two-sided χ² tests of the power in each octave, with room for an SNR² of `allowed`."""
     octaves = octave_bands(segment, 1)
     power = np.array([(np.abs(spectrum[:, band]) ** 2).sum() for band in octaves])
-    bins = np.array([np.count_nonzero(segment.gain[:, band]) for band in octaves])
-    freedom = bins * np.sum(~segment.missing) / (len(segment.frequency) - 1)
+    freedom = np.array([segment.freedom(band) for band in octaves])
     # The fit, the glitch models and each edge of a gap absorb noise, at worst all in one octave.
     edges = np.count_nonzero(np.diff(segment.missing)) + 2
     absorbed = 11 + len(spectrum) * (3 * edges + len(segment.conditioning[0].nuisance))

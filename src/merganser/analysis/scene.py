@@ -40,6 +40,11 @@ class Setup:
     channels: int = 2
     waveform: Waveform | None = None
 
+    @property
+    def duration(self) -> float:
+        """Of a merger's window (s)."""
+        return self.before_merger + self.after_merger
+
 
 class Merger(NamedTuple):
     """A best fit, the spectrum it was made under, its signal, and how its SNR² builds up."""

@@ -25,7 +25,7 @@ def relax(scene: Scene, mergers: list[Merger]) -> None:
 
     Until then, what their biased fits leave would pass for more events.
     """
-    reach = scene.setup.before_merger + scene.setup.after_merger
+    reach = scene.setup.duration
     _iterate(scene, mergers, scene.around, reach, again=False, tolerance=10 * TOLERANCE)
 
 
@@ -50,9 +50,8 @@ def dismiss_echoes(scene: Scene) -> bool:
     What a poor first fit leaves can pass for a second merger. The two then share one signal, and
     refitting them in turn does not part them.
     """
-    count = len(scene.mergers)
+    count, reach = len(scene.mergers), scene.setup.duration
     for weak in sorted(scene.mergers, key=lambda merger: merger.fit.snr):
-        reach = scene.setup.before_merger + scene.setup.after_merger
         near = [m for m in scene.mergers if abs(m.fit.arrival - weak.fit.arrival) < reach]
         host = max(near, key=lambda merger: merger.fit.snr, default=weak)
         if host is weak or not any(merger is weak for merger in near):
@@ -70,7 +69,7 @@ def dismiss_echoes(scene: Scene) -> bool:
 
 
 def _misfit(segment: Segment, fit: Fit) -> float:
-    return float(((segment.white - segment.whiten(fit.signal(segment))) ** 2).sum())
+    return float((segment.residual(fit.signal(segment)) ** 2).sum())
 
 
 def _iterate(

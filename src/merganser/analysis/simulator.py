@@ -15,8 +15,8 @@ from merganser.data.segment import Segment
 from merganser.lisa.orbits import Orbit
 from merganser.lisa.phenom import Strain
 from merganser.lisa.response import tdi_spectrum
-from merganser.lisa.source import Binary, circular_amplitudes
-from merganser.lisa.waveform import BATCH, NODES, Waveform
+from merganser.lisa.source import Binary, circular_amplitudes, phasor
+from merganser.lisa.waveform import BATCH, Waveform
 from merganser.runtime import in_batches
 
 
@@ -70,7 +70,7 @@ class Simulator(eqx.Module):
         # A face-on source overhead gives |A| = |E| = 3√2 |h · transfer|, times 4 in TDI 2.
         gain = 3 * np.sqrt(2) * 4.0**segment.instrument.second_generation
         overhead = gain * segment.instrument.transfer(basis.frequency)
-        loudness = (basis.matrix[:2, : len(overhead)] ** 2).sum(axis=(0, 2))
+        loudness = _loudness(basis.matrix)[:2].sum(axis=0)
         return cls(
             waveform=waveform,
             chart=chart,
@@ -79,7 +79,7 @@ class Simulator(eqx.Module):
             start=np.array(span.start),
             frequency=basis.frequency,
             inverse_carrier=1 / basis.carrier,
-            sensitivity=(loudness * np.abs(overhead / basis.carrier) ** 2)[:NODES],
+            sensitivity=(loudness * np.abs(overhead / basis.carrier) ** 2)[: waveform.counts[0]],
             mixing=segment.mixing,
             matrix=basis.matrix,
             data=basis.coordinates(segment.white),
@@ -92,13 +92,12 @@ class Simulator(eqx.Module):
 
     @property
     def loudness(self) -> Float[Array, "channels nodes"]:
-        """The SNR² of a unit ratio at each node."""
-        return (self.matrix[:, : len(self.frequency)] ** 2).sum(axis=2)
+        return _loudness(self.matrix)
 
     def observe(self, position: Position, strain: Strain) -> Simulated:
         """One position, given the strain of its `waveform_binary` at `frequency`."""
         chart, waveform = self.chart, self.waveform
-        size = jnp.sqrt(strain.amplitude[:NODES].real ** 2 @ self.sensitivity)
+        size = jnp.sqrt(strain.amplitude[: waveform.counts[0]].real ** 2 @ self.sensitivity)
         pivot = Pivot(jnp.log(size), strain.phase[0], strain.time[0])
         located = chart.locate(position, pivot)
         source = located.source
@@ -121,7 +120,7 @@ class Simulator(eqx.Module):
             strain.phase - waveform.harmonics / 2 * pivot.phase - self.rate * pivot.time,
         )
         angle = factors.phase + self.rate * located.delay
-        ratio = factors.response * (factors.amplitude * (jnp.cos(angle) - 1j * jnp.sin(angle)))
+        ratio = factors.response * (factors.amplitude * phasor(-angle))
         parts = jnp.concatenate([ratio.real, ratio.imag], axis=1)
         signal = jnp.concatenate([x @ matrix for x, matrix in zip(parts, self.matrix, strict=True)])
         return Simulated(
@@ -159,10 +158,18 @@ class CountingSimulator:
         return self.simulator(positions, factors)
 
 
+def _loudness(matrix: Float[Array, "channels parts parts"]) -> Float[Array, "channels nodes"]:
+    """The SNR² of a unit ratio at each node."""
+    return (matrix[:, : matrix.shape[1] // 2] ** 2).sum(axis=2)
+
+
 def waveform_binary(chart: Chart, position: Position) -> Binary:
-    """The position's binary, kept physical where a position outside the prior is not."""
+    """The position's binary, kept near the physical ones where a position lies outside the prior.
+
+    Spins may pass 1 a little, so that a peak which noise has pushed there still has slopes.
+    """
     mass, ratio, *spins = chart.binary(position)
-    spins = [jnp.clip(chi, -1, 1) for chi in spins]
+    spins = [jnp.clip(chi, -1.02, 1.02) for chi in spins]
     return Binary(jnp.clip(mass, 3e3, 3e8), jnp.clip(ratio, 0.02, 1 + 1e-9), *spins)
 
 

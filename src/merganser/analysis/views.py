@@ -29,7 +29,7 @@ from merganser.analysis.chart import (
     Position,
 )
 from merganser.arrays import Array, Host
-from merganser.lisa.source import Source, Values
+from merganser.lisa.source import Source, phasor
 from merganser.lisa.waveform import Waveform
 from merganser.sampling.atlas import APERIODIC, Atlas
 
@@ -121,7 +121,7 @@ class Views(Atlas):
         Within the noise of the plane, where that map is singular, the odd gain is held up.
         """
         longitude, latitude = self.chart.sky(position)
-        sine, turn = jnp.sin(latitude), _turn(2 * longitude)
+        sine, turn = jnp.sin(latitude), phasor(2 * longitude)
         odd = jnp.where(sine < 0, -1, 1) * jnp.sqrt(sine**2 + self.chart.snr**-2)
         return jnp.array([turn, turn.conj()]), (1 + sine**2) / 2, odd
 
@@ -131,7 +131,7 @@ class Views(Atlas):
         for _ in range(6):
             value, slope = _soften(jnp.exp(log_square))
             log_square -= (value - goal) / slope
-        soft = jnp.exp(log_square / 2) * _turn(polar[2:])
+        soft = phasor(polar[2:], jnp.exp(log_square / 2))
         turns, even, odd = self._antenna(position)
         z = turns * (even * soft.sum() - SIGNS * odd * (soft[0] - soft[1])) / 2
         return jnp.stack([z.real, z.imag], axis=1).ravel()
@@ -156,7 +156,3 @@ def _soften(square: Float[Array, " 2"]) -> tuple[Array, Array]:
     """log |a| = log(u² / (u + SOFTENING²)^(3/2)), and its slope in log u."""
     total = square + SOFTENING**2
     return jnp.log(square**2 / (total * jnp.sqrt(total))), 2 - 1.5 * square / total
-
-
-def _turn(angle: Values) -> Array:
-    return jax.lax.complex(jnp.cos(angle), jnp.sin(angle))

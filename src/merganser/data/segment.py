@@ -119,6 +119,15 @@ class Segment:
             [c.whiten(x[None]) for c, x in zip(self.conditioning, series, strict=True)]
         )
 
+    def residual(self, signal: Float[Host, "channels size"]) -> Float[Host, "channels length"]:
+        """The whitened data less a signal."""
+        return self.white - self.whiten(signal)
+
+    def freedom(self, band: slice = slice(None)) -> float:
+        """The expected power of noise in some bins of `fourier`."""
+        observed = np.sum(~self.missing) / self.fourier_length
+        return float(2 * np.count_nonzero(self.gain[:, band]) * observed)
+
     def dual(self, white: Float[Host, "channels length"]) -> Float[Host, "channels size"]:
         """C⁻¹d from the whitened d."""
         return np.vstack([c.dual(x[None]) for c, x in zip(self.conditioning, white, strict=True)])

@@ -11,7 +11,7 @@ from merganser.lisa.ephemeris import LINKS
 from merganser.lisa.frames import arrival_time, wave_basis
 from merganser.lisa.orbits import Orbit
 from merganser.lisa.phenom import Strain
-from merganser.lisa.source import Source
+from merganser.lisa.source import Source, phasor
 
 
 def tdi_spectrum(
@@ -37,8 +37,8 @@ def tdi_spectrum(
     left, right = circular
     plus, cross = left + right, 1j * (left - right)
 
-    wavefront = _turn(omega * offset[:, 0])
-    delay = dict(zip(LINKS, _turn(omega * orbit.travel_times(time)), strict=True))
+    wavefront = phasor(-omega * offset[:, 0])
+    delay = dict(zip(LINKS, phasor(-omega * orbit.travel_times(time)), strict=True))
     link = {}
     for r, s in LINKS[:3]:
         along, west, north = offset[r] - offset[s]
@@ -51,7 +51,7 @@ def tdi_spectrum(
             link[i, j] = gain * (delay[i, j] * wavefront[j] - wavefront[i])
 
     merger = source.coalescence_time - epoch + orbit.centre_along(basis[0], time)
-    wave = strain.amplitude * _turn(strain.phase + omega * merger)
+    wave = strain.amplitude * phasor(-strain.phase - omega * merger)
     return wave * jnp.stack(michelson(link, delay, second_generation))
 
 
@@ -70,8 +70,3 @@ def michelson(
         first = first - (1 - trip_m) * (link[i, j] + delay[i, j] * link[j, i])
         channels.append(first * (1 - second_generation * trip_j * trip_m))
     return channels
-
-
-def _turn(angle: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:
-    """exp(−i angle)."""
-    return jnp.cos(angle) - 1j * jnp.sin(angle)

@@ -77,6 +77,11 @@ def circular_amplitudes(
         [[_harmonic(mode, *pair) for mode in modes] for pair in ((sine, cosine), (cosine, sine))]
     )
     angle = np.array([[-2], [2]]) * polarization - np.array([m for _, m in modes]) * phase
+    return phasor(angle, size)
+
+
+def phasor(angle: Values, size: Values = 1.0) -> Complex[Array, "..."]:
+    """size × exp(i angle), without the real exponential that a complex one would compute."""
     return jax.lax.complex(size * jnp.cos(angle), size * jnp.sin(angle))
 
 

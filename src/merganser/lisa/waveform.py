@@ -24,12 +24,13 @@ NODES, HIGHER_NODES = 64, 32
 
 @dataclass(frozen=True)
 class Waveform:
-    """A model: its (2,2) mode, and any higher ones."""
+    """A model: its (2,2) mode, and any higher ones. `fineness` multiplies its nodes."""
 
     name: str
     dominant: Callable[[Binary, Array], Strain]
     higher: Callable[[Binary, Array], Strain] | None = None
     higher_modes: tuple[Mode, ...] = ()
+    fineness: int = 1
 
     @property
     def modes(self) -> tuple[Mode, ...]:
@@ -38,7 +39,7 @@ class Waveform:
     @property
     def counts(self) -> list[int]:
         """How many of the model's frequencies belong to each mode."""
-        return [NODES, *[HIGHER_NODES] * len(self.higher_modes)]
+        return [self.fineness * n for n in (NODES, *[HIGHER_NODES] * len(self.higher_modes))]
 
     @property
     def harmonics(self) -> Int[Host, " n"]:
@@ -47,10 +48,11 @@ class Waveform:
 
     def __call__(self, binary: Binary, frequency: Float[Array, " n"]) -> Strain:
         """The strain of one binary, with no cutoff."""
-        strain = self.dominant(binary, frequency[:NODES])
+        count = self.counts[0]
+        strain = self.dominant(binary, frequency[:count])
         if self.higher is None:
             return strain
-        others = self.higher(binary, frequency[NODES:].reshape(-1, HIGHER_NODES))
+        others = self.higher(binary, frequency[count:].reshape(len(self.higher_modes), -1))
         return jax.tree.map(jnp.append, strain, others)
 
     def batch(self, binaries: Binary, frequency: Float[Array, "batch n"]) -> Strain:

@@ -1,6 +1,6 @@
 """`model.h5`: a trained likelihood as plain HDF5 arrays. Loading one never runs stored code."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -42,8 +42,10 @@ def _field_names(kind: type) -> tuple[str, ...]:
 
 
 def _store(parent: h5py.Group, name: str, value: Any) -> None:
-    if isinstance(value, Waveform | str):
-        parent[name] = getattr(value, "name", value)
+    if isinstance(value, Waveform):
+        parent.create_dataset(name, data=value.name).attrs["fineness"] = value.fineness
+    elif isinstance(value, str):
+        parent[name] = value
     elif names := _field_names(type(value)):
         for field in names:
             _store(parent.require_group(name), field, getattr(value, field))
@@ -55,8 +57,10 @@ def _store(parent: h5py.Group, name: str, value: Any) -> None:
 
 
 def _restore(node: h5py.Group | h5py.Dataset, kind: Any) -> Any:
-    if kind in (str, Waveform):
-        return node.asstr()[()] if kind is str else WAVEFORMS[node.asstr()[()]]
+    if kind is Waveform:
+        return replace(WAVEFORMS[node.asstr()[()]], fineness=int(node.attrs.get("fineness", 1)))
+    if kind is str:
+        return node.asstr()[()]
     if isinstance(node, h5py.Dataset):
         return kind(node[()]) if kind in (bool, int, float) else node[...]
     if get_origin(kind) is tuple:

@@ -48,9 +48,9 @@ class Section(BaseModel):
 class DataSettings(Section):
     band: Annotated[Pair, _between(2e-5, 0.045, "Hz")] = (1e-4, 0.029)
     """The frequencies to analyse (Hz)."""
-    before_merger: Annotated[Number, _between(1800, 864_000, "seconds")] = 79_200.0
+    before_merger: Annotated[Number, _between(1800, 2_700_000, "seconds")] = 79_200.0
     """The window starts this long before the merger (s)."""
-    after_merger: Annotated[Number, _between(-860_000, 86_400, "seconds")] = 7200.0
+    after_merger: Annotated[Number, _between(-2_690_000, 86_400, "seconds")] = 7200.0
     """The window ends this long after it (s). Below zero, no later data are read; give --time."""
     channels: Literal["AE", "AET"] = "AE"
     """The TDI channels in the likelihood: "AE" or "AET"."""
