@@ -7,7 +7,7 @@ import pytest
 
 import merganser
 
-SEED = int(os.environ.get("SEED", 20270200))
+SEED = int(os.environ.get("SEED", 20270300))
 #: The injections, the most failures, and the settings.
 CAMPAIGNS = {
     "default": (200, 3, {}),

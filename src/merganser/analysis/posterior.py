@@ -28,8 +28,8 @@ from merganser.sampling.target import evaluate
 OVERSAMPLING, LEAST_DRAWS = 2, 128
 #: Chains run until they beat the checks by this much, for reweighting will cost a little.
 MARGIN, R_HAT_GOAL = 1.25, 0.007
-#: The mixtures are refitted to a slow run at these thinnings, and the run starts again.
-REFITS = (1, 3)
+#: A first run that falls short by this factor is dropped, and the chains adapt further.
+SLOW, MOST_RETUNINGS = 5.0, 3
 MOST_TRANSITIONS = 8000
 
 
@@ -115,22 +115,28 @@ def _independent_draws(
     """Run ever longer, and thin to a fixed number of draws, since each will cost a waveform."""
     each = -(-OVERSAMPLING * effective_samples // len(chains.positions))
     each = max(LEAST_DRAWS, each + -each % DRAWS_PER_BLOCK)
-    chains, run = chains.run(each, rng)
-    while True:
-        thinning = run.draws.shape[1] // each
-        thinned = run._replace(draws=run.draws[:, thinning - 1 :: thinning])
+
+    def thin(run: Run) -> tuple[Run, float]:
+        """The draws to keep, and how many times longer the run should be."""
+        step = run.draws.shape[1] // each
+        thinned = run._replace(draws=run.draws[:, step - 1 :: step])
         first, second = (enter(chains.target.atlas, thinned.points, view)[0] for view in (0, 1))
         points = np.hstack([first, second[:, SIZE:]])
         size, r_hat = convergence(points.reshape(*thinned.draws.shape[:2], -1))
-        shortfall = max(MARGIN * effective_samples / np.min(size), (np.max(r_hat) - 1) / R_HAT_GOAL)
-        if shortfall <= 1 or thinning * each >= MOST_TRANSITIONS * max(1, each / 512):
-            return chains, thinned
-        goal = thinning * np.fmin(1.1 * shortfall, 3)
-        if shortfall > 3 and thinning in REFITS:
-            chains, run = chains.refitted(thinned.points, rng, 3).run(int(goal) * each, rng)
-        else:
-            chains, more = chains.run((math.ceil(goal) - thinning) * each, rng)
-            run = run.followed_by(more)
+        return thinned, max(MARGIN * effective_samples / size.min(), (r_hat.max() - 1) / R_HAT_GOAL)
+
+    for retunings in range(MOST_RETUNINGS + 1):
+        chains, run = chains.run(each, rng)
+        thinned, shortfall = thin(run)
+        if not shortfall > SLOW or retunings == MOST_RETUNINGS:
+            break
+        chains = chains.adapt(2, rng, effort=2)[0]
+    while not shortfall <= 1 and run.draws.shape[1] < MOST_TRANSITIONS * max(1, each / 512):
+        thinning = run.draws.shape[1] // each
+        goal = math.ceil(thinning * np.fmin(1.1 * shortfall, 3))
+        chains, more = chains.run((goal - thinning) * each, rng)
+        thinned, shortfall = thin(run := run.followed_by(more))
+    return chains, thinned
 
 
 def _variables(sources: Source, orbit: Orbit) -> dict[str, Host]:

@@ -102,15 +102,18 @@ class Chains:
     def at(self, temperature: float) -> Self:
         return replace(self, temperature=temperature)
 
-    def adapt(self, stages: int, rng: np.random.Generator) -> tuple[Self, Float[Host, "rows n"]]:
-        """Refit the mixtures and the steps after each stage. Also returns the last one's draws."""
-        chains = self
+    def adapt(
+        self, stages: int, rng: np.random.Generator, effort: int = 1
+    ) -> tuple[Self, Float[Host, "rows n"]]:
+        """Refit the mixtures and the steps after each stage. Also returns the last one's draws.
+
+        `effort` multiplies a stage's draws, and the passes of the fit.
+        """
+        chains, each = self, effort * STAGE_DRAWS // len(self.positions)
         for _ in range(stages):
-            chains, draws, tally = chains._advance(STAGE_DRAWS // len(self.positions), rng)
+            chains, draws, tally = chains._advance(each, rng)
             points = draws.reshape(-1, draws.shape[-1])
-            chains = chains.refitted(draws[:, 1::2].reshape(-1, points.shape[1]), rng)._with_steps(
-                tally
-            )
+            chains = chains._with_steps(tally).refitted(points[1::2], rng, effort)
         return chains, points
 
     def refitted(
