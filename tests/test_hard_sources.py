@@ -91,6 +91,18 @@ def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve
     assert segment.log_likelihood(fit.source, PHENOM_HM) == pytest.approx(fit.gain / 2, abs=0.05)
 
 
+@pytest.mark.slow
+def test_a_higher_mode_taken_for_the_dominant_one_leads_to_the_whole_row_of_peaks(rng):
+    source = Source(1.6e6, 0.142, 0.205, 0.266, 2.08e5, 1.13, 2.36, 4.55, 0.839, 0.142, TIME)
+    segment = segment_of(record([source], rng, waveform=PHENOM_HM))
+    wrong = fit_near(source._replace(chirp_mass=5e5, mass_ratio=0.06, chi_1=-0.9), segment)
+    assert wrong.source.chirp_mass < 1e6
+    fit = refit(segment, wrong, PHENOM_HM)
+    assert 0 < fit.gain / 2 - segment.log_likelihood(source, PHENOM_HM) < 20
+    peaks = climb(segment, fit, support.default_prior(DAY), rng)
+    assert np.count_nonzero(np.diff(np.sort(peaks.modes.mixture.mean[:, 3])) > 0.08) >= 2
+
+
 @pytest.mark.parametrize("waveform", [PHENOM_D, PHENOM_HM], ids=lambda model: model.name)
 def test_a_fit_moves_to_higher_modes_only_where_the_data_have_them(waveform, rng):
     """Edge-on and unequal, its (2,2) fit alone explains less than a glitch would."""

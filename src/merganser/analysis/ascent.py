@@ -28,6 +28,11 @@ class Summits(NamedTuple):
     cost: Float[Host, " starts"]
     factor: Float[Host, "starts 11 11"]
 
+    def joined(self, others: "Summits") -> "Summits":
+        """Both, with the highest first."""
+        order = np.argsort(np.append(self.cost, others.cost))
+        return Summits(*(np.concatenate(pair)[order] for pair in zip(self, others, strict=True)))
+
 
 def ascend(
     simulate: CountingSimulator,

@@ -10,6 +10,12 @@ from merganser.analysis.ascent import DEPTH, Summits, ascend, fit_amplitudes
 from merganser.analysis.chart import DIMENSIONS, TIME, Chart, Pivot, place
 from merganser.analysis.crest import far_starts, straighten, trace_crest
 from merganser.analysis.first_guess import first_guess
+from merganser.analysis.harmonics import (
+    heavier_starts,
+    row_of_peaks,
+    with_free_amplitudes,
+    with_free_turn,
+)
 from merganser.analysis.matched_filter import Trigger
 from merganser.analysis.nodes import NodeBasis, Reference
 from merganser.analysis.prior import Prior
@@ -28,6 +34,8 @@ from merganser.sampling.modes import Modes
 MOST_MODES, MOST_SWEEPS, FAR_STARTS = 16, 3, 6
 #: The images of a fit that lies further below its peak (nat) may miss other peaks.
 NEAR_PEAK = 10.0
+#: The nodes have caught up with a fit once its log chirp mass moves by less than this.
+SETTLED_MASS = 0.02
 #: Other masses and spins count as a peak within this depth (nat), and past this many σ.
 RIVAL_DEPTH, RIVAL_DISTANCE = 15.0, 4.0
 
@@ -78,12 +86,9 @@ def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None) -> Fit:
     reference = Reference(waveform or fit.waveform, fit.source.binary, fit.arrival, fit.snr)
     simulate = _simulator(segment, fit.chart, reference)[0]
     position = fit.position
-    if reference.waveform != fit.waveform:
-        # Higher modes bias a (2,2) fit, and have peaks of their own along its crest.
-        far = far_starts(simulate, position, FAR_STARTS if reference.waveform.higher else 1)
-        starts = np.vstack([_images_of(simulate.simulator, start, 1) for start in far])
-        position = ascend(simulate, starts).position[0]
-    elif fit.beat_its_images:
+    if reference.waveform != fit.waveform and reference.waveform.higher:
+        simulate, position = _follow_harmonics(segment, simulate, fit)
+    elif reference.waveform == fit.waveform and fit.beat_its_images:
         start, summits = _cost(simulate, position), ascend(simulate, position[None])
         if start < summits.cost[0] + NEAR_PEAK:
             return _best(simulate, summits, True)
@@ -115,42 +120,78 @@ def _simulator(
     return CountingSimulator(Simulator.build(segment, reference.waveform, chart, basis)), basis
 
 
+def _follow_harmonics(
+    segment: Segment, simulate: CountingSimulator, fit: Fit
+) -> tuple[CountingSimulator, Float[Host, " 11"]]:
+    """Undo the bias of a (2,2) fit, which can be so large that the nodes must follow."""
+    far, heavier = far_starts(simulate, fit.position, 3), heavier_starts(simulate, fit.position)
+    summits = with_free_amplitudes(simulate, np.vstack([far, heavier]))
+    for _ in range(MOST_SWEEPS):
+        moved = _best(simulate, summits, False)
+        reference = Reference(moved.waveform, moved.source.binary, moved.arrival, fit.snr)
+        simulate = _simulator(segment, fit.chart, reference)[0]
+        summits = with_free_amplitudes(simulate, summits.position[:1])
+        if abs(summits.position[0, 0] - moved.position[0]) < SETTLED_MASS:
+            break
+    best = with_free_turn(simulate, _images_of(simulate.simulator, summits.position[0])).position[0]
+    return simulate, with_free_turn(simulate, far_starts(simulate, best, FAR_STARTS)).position[0]
+
+
 def _from_images(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Summits:
     """Ascend from the eight sky images, and again from those of any far higher peak."""
     for _ in range(MOST_SWEEPS):
-        start = _cost(simulate, best)
-        summits = ascend(simulate, _images_of(simulate.simulator, best, Views.images))
+        start = _cost(simulate, _on_best_sheets(simulate, best[None], 1)[0])
+        summits = _ascend_anywhere(simulate, _images_of(simulate.simulator, best))
         best = summits.position[0]
         if start < summits.cost[0] + NEAR_PEAK:
             break
     return summits
 
 
+def _ascend_anywhere(simulate: CountingSimulator, starts: Float[Host, "starts 11"]) -> Summits:
+    """Ascend from starts that may lie on the wrong sheet, or between the peaks of higher modes."""
+    if not simulate.simulator.waveform.higher:
+        return ascend(simulate, _on_best_sheets(simulate, starts, Views.sheets))
+    hills = with_free_turn(simulate, starts)
+    high = hills.position[hills.cost < hills.cost[0] + 2 * DEPTH]
+    return ascend(simulate, _on_best_sheets(simulate, high, 2))
+
+
+def _on_best_sheets(
+    simulate: CountingSimulator, positions: Float[Host, "rows 11"], most: int
+) -> Float[Host, "starts 11"]:
+    """Each position on the sheets that fit best, of those that differ."""
+    views = Views(simulate.simulator.chart)
+    if (count := len(views.sheet_factors(simulate.simulator.waveform))) == 1:
+        return positions
+    points, own = enter(views, positions)
+    turns = own[:, None] + np.arange(count) / views.sheets
+    fits = simulate(leave(views, np.repeat(points, count, axis=0), turns.ravel())[0])
+    order = np.argsort(-np.reshape(fits.log_likelihood, (-1, count)), axis=1)[:, :most]
+    return np.asarray(fits.position)[(order + count * np.arange(len(order))[:, None]).ravel()]
+
+
 def _with_other_binaries(simulate: CountingSimulator, summits: Summits) -> Summits:
     """Add the peaks at other masses and spins. Nearly equal bodies can swap their spins."""
     best = summits.position[0]
     swap = np.where(np.arange(DIMENSIONS) == ALONG[1], -1, 1)
-    swapped = _images_of(simulate.simulator, best * swap, 1)
-    others = ascend(simulate, np.vstack([swapped, far_starts(simulate, best, FAR_STARTS)[1:]]))
+    starts = np.vstack([best * swap, far_starts(simulate, best, FAR_STARTS)[1:]])
+    others = _ascend_anywhere(simulate, starts)
     for position, cost, _ in zip(*others, strict=True):
         factor = summits.factor[:, :TIME]
         offsets = (position - summits.position)[:, :TIME]
         distance = np.vecdot(offsets, np.matvec(np.linalg.inv(factor @ factor.mT), offsets))
         if cost < summits.cost[0] + RIVAL_DEPTH and distance.min() > RIVAL_DISTANCE**2:
-            both = jax.tree.map(
-                lambda *x: np.concatenate(x), summits, _from_images(simulate, position)
-            )
-            summits = Summits(*(column[np.argsort(both.cost)] for column in both))
+            summits = summits.joined(_from_images(simulate, position))
+    if simulate.simulator.waveform.higher:
+        summits = summits.joined(ascend(simulate, row_of_peaks(simulate, summits)))
     return summits
 
 
-def _images_of(simulator: Simulator, position: Host, count: int) -> Float[Host, "starts 11"]:
-    """The first `count` sky images, on every sheet that differs."""
+def _images_of(simulator: Simulator, position: Float[Host, " 11"]) -> Float[Host, "8 11"]:
     views = Views(simulator.chart)
-    turns = np.arange(len(views.sheet_factors(simulator.waveform))) / views.sheets
-    point, own = enter(views, position[None])
-    images = np.repeat(np.asarray(_images(views, point[0]))[:count], len(turns), axis=0)
-    return leave(views, images, np.tile(own + turns, count))[0]
+    point, turns = enter(views, position[None])
+    return leave(views, np.asarray(_images(views, point[0])), np.repeat(turns, views.images))[0]
 
 
 def _cost(simulate: CountingSimulator, position: Float[Host, " 11"]) -> float:

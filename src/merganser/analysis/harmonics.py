@@ -1,0 +1,121 @@
+"""Looser models of the higher modes, whose likelihoods are smooth enough to climb.
+
+The phases between IMRPhenomHM's modes turn quickly with the masses and spins, so its likelihood is
+a row of narrow peaks along the crest. Freeing those phases leaves one hill, which leads to them.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Float
+from scipy import signal
+
+from merganser.analysis.ascent import Summits, ascend
+from merganser.analysis.chart import LATITUDE, TILT, TIME
+from merganser.analysis.simulator import CountingSimulator, Simulated, Simulator
+from merganser.analysis.views import Views
+from merganser.arrays import Host
+from merganser.sampling.atlas import enter, leave
+
+#: A free amplitude is held to about this many times what the position gives it.
+MOST_GAIN = 10.0
+#: The mass ratios of binaries with strong higher modes.
+UNEQUAL = np.array([0.14, 0.25])
+MOST_PEAKS = 12
+TURNS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+
+#: Each mode's signal, and that of i times it.
+Modes = Float[Host, "channels rows parts size"]
+
+
+def with_free_amplitudes(simulate: CountingSimulator, starts: Float[Host, "starts 11"]) -> Summits:
+    """Ascend with any amplitude for each mode in each channel. The starts keep their angles."""
+    oblique = starts.copy()
+    oblique[:, [LATITUDE, TILT]] = 0.7, -0.5  # No mode vanishes here.
+    summits = ascend(_Loose(simulate, _best_amplitudes), oblique)
+    summits.position[:, TIME + 1 :] = starts[0, TIME + 1 :]
+    return summits
+
+
+def with_free_turn(simulate: CountingSimulator, starts: Float[Host, "starts 11"]) -> Summits:
+    """Ascend with each mode times exp(i(2 − m)β), for any β. The sheets are its quarter turns."""
+    return ascend(_Loose(simulate, _best_turn), starts)
+
+
+def row_of_peaks(simulate: CountingSimulator, summits: Summits) -> Float[Host, "peaks 11"]:
+    """Starts for the highest summit's neighbours, each on one of its sheets.
+
+    They lie along the direction in which a free turn widens the peak.
+    """
+    views, hill = Views(simulate.simulator.chart), with_free_turn(simulate, summits.position[:1])
+    narrowest = np.linalg.svd(np.linalg.solve(hill.factor[0], summits.factor[0]))[0][:, -1]
+    top, turns = enter(views, hill.position)
+    line = top + np.outer(np.linspace(-4.5, 4.5, 128), hill.factor[0] @ narrowest)
+    sheets = np.tile(turns + np.arange(views.sheets) / views.sheets, len(line))
+    fits = simulate(leave(views, np.repeat(line, views.sheets, axis=0), sheets)[0])
+    height = np.nan_to_num(fits.log_likelihood, nan=-np.inf).reshape(len(line), -1)
+    rows = signal.argrelmax(height.max(axis=1), mode="wrap")[0]
+    rows = rows[np.argsort(-height[rows].max(axis=1))[:MOST_PEAKS]]
+    return np.asarray(fits.position)[views.sheets * rows + height[rows].argmax(axis=1)]
+
+
+def heavier_starts(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Float[Host, "4 11"]:
+    """Binaries whose (3,3) or (4,4) mode rings down where this one's (2,2) does, and as late."""
+    seen = simulate(best[None]).located
+    binary = seen.source.take(0).binary
+    total = (binary.mass_1 + binary.mass_2) * np.array([[1.5], [2.0]])
+    starts = np.tile(best, (total.size * UNEQUAL.size, 1))
+    starts[:, 0] = np.log(total * UNEQUAL**0.6 / (1 + UNEQUAL) ** 1.2).ravel()
+    starts[:, 1] = np.resize((1 - UNEQUAL) / (1 + UNEQUAL), len(starts))
+    starts[:, 2:TIME] = 0
+    starts[:, TIME] += seen.arrival - simulate(starts).located.arrival
+    return starts
+
+
+class _Loose(CountingSimulator):
+    """Its signal is the sum of the position's modes, under the weights that fit the data best."""
+
+    def __init__(self, simulate: CountingSimulator, weigh: Callable[[Simulator, Modes], Host]):
+        super().__init__(simulate.simulator)
+        self._simulate, self._weigh = simulate, weigh
+
+    def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
+        fit, simulator = self._simulate(positions, factors=True), self.simulator
+        assert fit.factors
+        angle = fit.factors.phase + np.outer(fit.located.delay, simulator.rate)
+        ratio = fit.factors.response * (fit.factors.amplitude * np.exp(-1j * angle))[:, None]
+        edges = np.cumsum(simulator.waveform.counts)[:-1]
+        real, imaginary = (np.split(x, edges, axis=1) for x in np.split(simulator.matrix, 2, 1))
+        pieces = zip(np.split(ratio.swapaxes(0, 1), edges, axis=2), real, imaginary, strict=True)
+        parts = [x.real @ a + x.imag @ b for mode, a, b in pieces for x in (mode, 1j * mode)]
+        modes = np.nan_to_num(np.stack(parts, axis=2))
+        return fit._replace(signal=np.hstack(np.vecmat(self._weigh(simulator, modes), modes)))
+
+
+def _products(simulator: Simulator, modes: Modes) -> tuple[Host, Host]:
+    """(h|h) and (d|h) of the parts, in each channel."""
+    return modes @ modes.mT, np.matvec(modes, np.reshape(simulator.data, (len(modes), 1, -1)))
+
+
+def _best_amplitudes(simulator: Simulator, modes: Modes) -> Float[Host, "channels rows parts"]:
+    gram, overlap = _products(simulator, modes)
+    return np.matvec(np.linalg.inv(gram + np.eye(gram.shape[-1]) / MOST_GAIN**2), overlap)
+
+
+def _best_turn(simulator: Simulator, modes: Modes) -> Float[Host, "rows parts"]:
+    gram, overlap = (x.sum(axis=0) for x in _products(simulator, modes))
+    winding = np.array([2 - m for _, m in simulator.waveform.modes])
+
+    def weights(turn: Host) -> Host:
+        return np.exp(1j * turn[..., None] * winding).view(float)
+
+    def log_likelihood(turns: Float[Host, "*rows trials"]) -> Float[Host, "rows trials"]:
+        return np.vecdot(weights(turns), overlap[:, None] - weights(turns) @ gram / 2)
+
+    turn = TURNS[log_likelihood(TURNS).argmax(axis=1)]
+    for step in TURNS[1], TURNS[1] / 30:
+        before, at, after = log_likelihood(turn[:, None] + step * np.array([-1, 0, 1])).T
+        turn += step * np.clip(
+            (after - before) / np.maximum(4 * at - 2 * (before + after), 1e-9), -1, 1
+        )
+    return weights(turn)
