@@ -127,7 +127,7 @@ def test_a_source_outside_the_prior_fails_and_names_the_parameter(job):
 
 
 def test_a_run_that_fails_tries_more_rounds_first(job, monkeypatch):
-    monkeypatch.setattr("merganser.analysis.likelihoods.RANK_STEP", 9)
+    monkeypatch.setattr("merganser.analysis.learning.RANK_STEP", 9)
     too_few_components = Architecture(pca_tolerance=3.0)
     findings = job[1](max_rounds=2, architecture=too_few_components, effective_samples=1000)
     assert findings.rounds == 2

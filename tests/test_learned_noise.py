@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from merganser.analysis.basis import NodeBasis
 from merganser.analysis.checks import learned_noise_checks
 from merganser.analysis.learned_noise import GlitchPopulation, OffSource
-from merganser.analysis.nodes import NodeBasis, Reference
+from merganser.analysis.nodes import Nodes, Reference
 from merganser.errors import InputError
 from merganser.lisa.waveform import PHENOM_D
 from merganser.neural import surrogate
@@ -22,7 +23,8 @@ MERGER = support.arrival(SOURCE)
 @pytest.fixture(scope="module")
 def window():
     segment = segment_of(record([SOURCE], np.random.default_rng(0)))
-    return segment, NodeBasis.build(segment, Reference(PHENOM_D, SOURCE.binary, MERGER, 500), 3e-3)
+    nodes = Nodes.place(segment, Reference(PHENOM_D, SOURCE.binary, MERGER, 500), 3e-3)
+    return segment, NodeBasis.build(segment, nodes)
 
 
 def test_the_populations_glitches_have_their_snr_and_probability(window, rng):

@@ -18,7 +18,8 @@ from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
-from merganser.analysis.nodes import NodeBasis, Reference
+from merganser.analysis.basis import NodeBasis
+from merganser.analysis.nodes import Nodes, Reference
 from merganser.lisa import frames
 from merganser.lisa.response import tdi_spectrum
 from merganser.lisa.source import Binary, Source
@@ -56,8 +57,9 @@ class Posterior:
         orbit = segment.instrument.orbit(span.start - 2e6, span.end + 1e4)
         time, angles = frames.to_constellation(truth, orbit)
         self.snr = np.linalg.norm(segment.whiten(segment.signal(truth)))
-        basis = NodeBasis.build(segment, Reference(PHENOM_D, truth.binary, float(time), 1.0), 1e-3)
-        self.data, self.frequency = basis.coordinates(segment.white), basis.frequency
+        nodes = Nodes.place(segment, Reference(PHENOM_D, truth.binary, float(time), 1.0), 1e-3)
+        basis = NodeBasis.build(segment, nodes)
+        self.data, self.frequency = basis.coordinates(segment.white), nodes.frequency
         self.truth = np.array(
             [np.log(truth.chirp_mass), *truth[1:4], 0, angles.longitude, np.sin(angles.latitude)]
         )
@@ -77,12 +79,12 @@ class Posterior:
                 [
                     segment.mixing
                     @ tdi_spectrum(
-                        source(theta), strain, pair, basis.frequency, orbit, second, span.start
+                        source(theta), strain, pair, nodes.frequency, orbit, second, span.start
                     )
                     for pair in np.eye(2, dtype=complex)[..., None]
                 ]
             )
-            ratio = jnp.concatenate([ratio, 1j * ratio]) / basis.carrier
+            ratio = jnp.concatenate([ratio, 1j * ratio]) / nodes.carrier
             parts = jnp.concatenate([ratio.real, ratio.imag], axis=2)
             return jnp.hstack([parts[:, c] @ matrix for c, matrix in enumerate(basis.matrix)])
 

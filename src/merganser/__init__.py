@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from merganser.analysis.model import Model
+    from merganser.analysis.own_simulator import OwnSimulator
+    from merganser.analysis.signals import WaveformEmulator
     from merganser.errors import InputError
     from merganser.output.model_file import load_model
     from merganser.pipeline.calibration import calibrate
@@ -14,27 +17,36 @@ if TYPE_CHECKING:
     from merganser.pipeline.inference import Result, infer
     from merganser.pipeline.searching import search
     from merganser.pipeline.simulation import simulate
+    from merganser.pipeline.training import train
 
 __all__ = [
     "InputError",
+    "Model",
+    "OwnSimulator",
     "Result",
+    "WaveformEmulator",
     "calibrate",
     "config",
     "infer",
     "load_model",
     "search",
     "simulate",
+    "train",
 ]
 
 _HOMES = {
     "InputError": "errors",
+    "Model": "analysis.model",
+    "OwnSimulator": "analysis.own_simulator",
     "Result": "pipeline.inference",
+    "WaveformEmulator": "analysis.signals",
     "calibrate": "pipeline.calibration",
     "config": "pipeline.configuration",
     "infer": "pipeline.inference",
     "load_model": "output.model_file",
     "search": "pipeline.searching",
     "simulate": "pipeline.simulation",
+    "train": "pipeline.training",
 }
 
 

@@ -33,6 +33,16 @@ class Summits(NamedTuple):
         order = np.argsort(np.append(self.cost, others.cost))
         return Summits(*(np.concatenate(pair)[order] for pair in zip(self, others, strict=True)))
 
+    def distinct(self, chart: Chart, most: int) -> "Summits":
+        """The highest, less those within 1σ of a higher one."""
+        point, whitener = enter(Views(chart), self.position)[0], np.linalg.inv(self.factor)
+        kept: list[int] = []
+        for i in range(len(point)):
+            offsets = np.matvec(whitener[kept], point[i] - point[kept])
+            if len(kept) < most and (np.linalg.norm(offsets, axis=1) > 1).all():
+                kept.append(i)
+        return Summits(*(column[kept] for column in self))
+
 
 def ascend(
     simulate: CountingSimulator,

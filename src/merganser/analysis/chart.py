@@ -14,7 +14,8 @@ A fixed parameter's coordinate stays, and has no effect on the source. It keeps 
 if it is an angle, and is a standard normal otherwise, so the evidence does not change.
 """
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -44,6 +45,9 @@ class Pivot(NamedTuple):
     time: Float[Array, "*rows"]
 
 
+NO_PIVOT = Pivot(*np.zeros(3))
+
+
 class Located(NamedTuple):
     """The source at a position, and how the detector sees it.
 
@@ -63,7 +67,8 @@ class Chart(eqx.Module):
     """The map from observed coordinates to sources, with the prior that it induces.
 
     `axes` and `origin` are the constellation's at `epoch`, but if a sky angle is fixed the axes
-    must be the ecliptic's. `centre` is near the best fit.
+    must be the ecliptic's. `centre` is near the best fit. Where higher modes make a row of peaks,
+    `row` moves the first five coordinates as far along it as one radian of orbital phase does.
     """
 
     prior: Prior
@@ -74,6 +79,7 @@ class Chart(eqx.Module):
     pivot_frequency: Float[Array, ""]
     snr: Float[Array, ""]
     centre: Position
+    row: Float[Array, " 5"] = eqx.field(default_factory=lambda: np.zeros(LONGITUDE))
 
     @property
     def idle(self) -> Bool[Host, " 11"]:
@@ -81,6 +87,10 @@ class Chart(eqx.Module):
         marginals = *self.prior[:4], self.prior.coalescence_time, self.prior.luminosity_distance
         fixed = [marginal.fixed for marginal in marginals]
         return np.array([*fixed[:5], False, False, fixed[5], False, False, False])
+
+    def under(self, prior: Prior) -> Self:
+        fixed_sky = prior.ecliptic_longitude.fixed or prior.ecliptic_latitude.fixed
+        return replace(self, prior=prior, axes=np.eye(3) if fixed_sky else self.axes)
 
     def intrinsic(self, position: Position) -> Float[Array, " 4"]:
         """All that the binary depends on."""
@@ -134,8 +144,8 @@ class Chart(eqx.Module):
             source, self.epoch + lag, lag + pivot.time, Angles(*sky, local), scale, phase
         )
 
-    def place(self, source: Source, pivot: Pivot) -> Position:
-        """The inverse of `locate`."""
+    def place(self, source: Source, pivot: Pivot = NO_PIVOT) -> Position:
+        """The inverse of `locate`. The first four coordinates need no pivot."""
         delta, spins = _mass_difference(source.mass_ratio), (source.chi_1, source.chi_2)
         if self._combines_spins:
             antisymmetric = (spins[0] - spins[1]) / 2

@@ -48,9 +48,21 @@ def sampling_checks(posterior: Posterior, effective_samples: int) -> list[Check]
             "Compare with --likelihood exact.",
         ),
     ]
+    if posterior.failed_share:
+        failing = (
+            "The simulator fails inside the posterior. Mend it, or narrow [prior] to avoid that."
+        )
+        checks += [at_most("simulator_failures", posterior.failed_share, 0.01, failing)]
     if posterior.reach is None:
         return checks
     retrain = "Raise [training] simulations or max_rounds, or use --likelihood exact."
+    edge = f"The posterior leans on the edge of the network's training region. {retrain}"
+    checks = [
+        at_most("outside_training_region", float(np.mean(posterior.reach > 1)), 0.002, edge),
+        *checks,
+    ]
+    if not posterior.verified:
+        return checks
     inaccurate = f"The neural likelihood is too far from the exact one. {retrain}"
     log_weight = posterior.log_weight
     shape = pareto_k(log_weight)
@@ -59,12 +71,6 @@ def sampling_checks(posterior: Posterior, effective_samples: int) -> list[Check]
     return [
         at_least("importance_efficiency", efficiency(log_weight), 0.9, inaccurate),
         Check("pareto_k", shape, 0.7, bool(shape <= 0.7 or bounded), inaccurate),
-        at_most(
-            "outside_training_region",
-            float(np.mean(posterior.reach > 1)),
-            0.002,
-            f"The posterior leans on the edge of the network's training region. {retrain}",
-        ),
         *checks,
     ]
 

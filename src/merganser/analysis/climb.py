@@ -7,21 +7,23 @@ import numpy as np
 from jaxtyping import Float
 
 from merganser.analysis.ascent import DEPTH, Summits, ascend, fit_amplitudes
+from merganser.analysis.basis import NodeBasis
 from merganser.analysis.chart import DIMENSIONS, TIME, Chart, Pivot, place
 from merganser.analysis.crest import far_starts, straighten, trace_crest
 from merganser.analysis.first_guess import first_guess
 from merganser.analysis.harmonics import (
     heavier_starts,
+    row_direction,
     row_of_peaks,
     with_free_amplitudes,
     with_free_turn,
 )
 from merganser.analysis.matched_filter import Trigger
-from merganser.analysis.nodes import NodeBasis, Reference
+from merganser.analysis.nodes import Nodes, Reference
 from merganser.analysis.prior import Prior
 from merganser.analysis.ridge import ALONG
 from merganser.analysis.simulator import CountingSimulator, Simulator
-from merganser.analysis.views import Views
+from merganser.analysis.views import SKY_IMAGES, Views
 from merganser.arrays import Array, Host
 from merganser.data.segment import Segment
 from merganser.lisa.signal import Span
@@ -32,6 +34,8 @@ from merganser.sampling.mixture import Mixture
 from merganser.sampling.modes import Modes
 
 MOST_MODES, MOST_SWEEPS, FAR_STARTS = 16, 3, 6
+#: Where each mode is a row of peaks, so many are kept, down to this depth (nat).
+MOST_IN_ROWS, ROW_DEPTH = 112, 12.0
 #: The images of a fit that lies further below its peak (nat) may miss other peaks.
 NEAR_PEAK = 10.0
 #: The nodes have caught up with a fit once its log chirp mass moves by less than this.
@@ -97,27 +101,37 @@ def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None) -> Fit:
 
 def climb(segment: Segment, fit: Fit, prior: Prior, rng: np.random.Generator) -> Peaks:
     """Climb to every mode under a prior, and straighten the coordinates around the highest."""
-    chart = replace(fit.chart, prior=prior)
-    if prior.ecliptic_longitude.fixed or prior.ecliptic_latitude.fixed:
-        chart = replace(chart, axes=np.eye(3))
+    chart = fit.chart.under(prior)
     reference = Reference(fit.waveform, fit.source.binary, fit.arrival, fit.snr)
     simulate, basis = _simulator(segment, chart, reference)
-    summits = _from_images(simulate, np.asarray(place(chart, fit.source, fit.pivot)))
-    summits = _with_other_binaries(simulate, summits)
+    return explore(simulate, basis, np.asarray(place(chart, fit.source, fit.pivot)), rng)
 
+
+def explore(
+    simulate: CountingSimulator,
+    basis: NodeBasis,
+    start: Float[Host, " 11"],
+    rng: np.random.Generator,
+) -> Peaks:
+    """`climb`, with a given simulator and from a given position."""
+    chart = simulate.simulator.chart
+    summits = _with_other_binaries(simulate, _from_images(simulate, start))
     ridge, spread = trace_crest(simulate, summits, rng)
     position = summits.position[summits.cost < summits.cost[0] + DEPTH]
     chart = replace(chart, ridge=ridge, centre=summits.position[0])
     simulate.simulator = replace(simulate.simulator, chart=chart)
     summits = ascend(simulate, straighten(ridge, position), max_steps=1)
+    if simulate.simulator.waveform.higher:
+        chart = replace(chart, row=row_direction(simulate, summits))
+        simulate.simulator = replace(simulate.simulator, chart=chart)
     return Peaks(simulate.simulator, basis, _laplace_modes(chart, summits, spread), simulate.calls)
 
 
 def _simulator(
     segment: Segment, chart: Chart, reference: Reference
 ) -> tuple[CountingSimulator, NodeBasis]:
-    basis = NodeBasis.build(segment, reference, float(chart.pivot_frequency))
-    return CountingSimulator(Simulator.build(segment, reference.waveform, chart, basis)), basis
+    basis = NodeBasis.build(segment, Nodes.place(segment, reference, float(chart.pivot_frequency)))
+    return CountingSimulator(Simulator.build(segment, chart, basis)), basis
 
 
 def _follow_harmonics(
@@ -183,15 +197,28 @@ def _with_other_binaries(simulate: CountingSimulator, summits: Summits) -> Summi
         distance = np.vecdot(offsets, np.matvec(np.linalg.inv(factor @ factor.mT), offsets))
         if cost < summits.cost[0] + RIVAL_DEPTH and distance.min() > RIVAL_DISTANCE**2:
             summits = summits.joined(_from_images(simulate, position))
-    if simulate.simulator.waveform.higher:
-        summits = summits.joined(ascend(simulate, row_of_peaks(simulate, summits)))
-    return summits
+    return _with_rows(simulate, summits) if simulate.simulator.waveform.higher else summits
+
+
+def _with_rows(simulate: CountingSimulator, summits: Summits) -> Summits:
+    """Add the row of peaks through the highest summit, and the same row through the others."""
+    chart = simulate.simulator.chart
+    row = ascend(simulate, row_of_peaks(simulate, summits)).distinct(chart, MOST_MODES)
+    position, cost, _ = summits.distinct(chart, MOST_MODES)
+    steps = (row.position - position[0]) * (np.arange(DIMENSIONS) <= TIME)
+    depth = (cost[1:, None] + row.cost - 2 * cost[0]).ravel()
+    highest = np.argsort(depth)[: min(np.count_nonzero(depth < ROW_DEPTH), MOST_IN_ROWS)]
+    summits = summits.joined(row)
+    if not len(highest):
+        return summits
+    starts = (position[1:, None] + steps).reshape(-1, DIMENSIONS)[highest]
+    return summits.joined(ascend(simulate, _on_best_sheets(simulate, starts, 1), max_steps=3))
 
 
 def _images_of(simulator: Simulator, position: Float[Host, " 11"]) -> Float[Host, "8 11"]:
     views = Views(simulator.chart)
     point, turns = enter(views, position[None])
-    return leave(views, np.asarray(_images(views, point[0])), np.repeat(turns, views.images))[0]
+    return leave(views, np.asarray(_images(views, point[0])), np.repeat(turns, SKY_IMAGES))[0]
 
 
 def _cost(simulate: CountingSimulator, position: Float[Host, " 11"]) -> float:
@@ -217,17 +244,13 @@ def _best(simulate: CountingSimulator, summits: Summits, beat_its_images: bool) 
 
 
 def _laplace_modes(chart: Chart, summits: Summits, spread: Float[Host, "11 11"]) -> Modes:
-    """The highest summits, less those within 1σ of a higher one."""
-    (point, turns), (_, cost, factor) = enter(Views(chart), summits.position), summits
-    kept: list[int] = []
-    for i in range(len(cost)):
-        offsets = (np.linalg.solve(factor[j], point[i] - point[j]) for j in kept)
-        if len(kept) < MOST_MODES and all(np.linalg.norm(offset) > 1 for offset in offsets):
-            kept.append(i)
-    weight = np.exp(2 * (cost[0] - cost[kept]) / DEPTH)
-    return Modes(Mixture.build(weight, point[kept], factor[kept]), turns[kept], spread)
+    position, cost, factor = summits.distinct(
+        chart, MOST_IN_ROWS if chart.row.any() else MOST_MODES
+    )
+    point, turns = enter(Views(chart), position)
+    return Modes(Mixture.build(np.exp(2 * (cost[0] - cost) / DEPTH), point, factor), turns, spread)
 
 
 @jax.jit
 def _images(views: Views, point: Array) -> Float[Array, "8 11"]:
-    return jax.vmap(views.image, (None, None, 0))(point, np.array(0), np.arange(views.images))
+    return jax.vmap(views.image, (None, None, 0))(point, np.array(0), np.arange(SKY_IMAGES))

@@ -5,6 +5,7 @@ location layer learns those. The response is linear in the wave's circular polar
 learned as a series in spin-weighted harmonics of the sky. The emulator multiplies the two.
 """
 
+from dataclasses import replace
 from typing import Self
 
 import equinox as eqx
@@ -21,7 +22,7 @@ from merganser.lisa.frames import Angles
 from merganser.lisa.source import circular_amplitudes, phasor
 from merganser.lisa.waveform import Waveform
 from merganser.neural.layers import Dense
-from merganser.neural.location import Examples, Location, fit_location, least_squares
+from merganser.neural.location import SCHEDULE, Examples, Location, Regression, least_squares
 from merganser.neural.pca import Projection, principal_axes
 from merganser.neural.surrogate import Architecture
 from merganser.neural.training import Losses
@@ -42,8 +43,6 @@ _M, _I, _J = np.array(
 COMPONENTS, COMPONENTS_PER_MODE = 21, 8
 #: The perceptron is trained if least squares alone leaves more than this, in noise units.
 TOLERANCE = 0.25
-#: Further than this many σ from the training set's centre, the powers would swamp the regression.
-FARTHEST = 9.0
 #: The pivot is learned in these units, so that it weighs little beside the signal.
 PIVOT_UNIT = np.array([0.1, 1e3, 1e6])
 PIVOT_RANGE = np.array([8, np.inf, np.inf])
@@ -66,31 +65,48 @@ class Emulator(eqx.Module):
     def __call__(
         self, chart: Chart, position: Position
     ) -> tuple[Float[Array, "sheets rank"], Located]:
-        context = jnp.clip(self.standardise(chart.intrinsic(position)), -FARTHEST, FARTHEST)
-        pivot, components = jnp.split(self.location(context.astype(jnp.float32)), [3])
-        change = jnp.clip(pivot * PIVOT_UNIT, -PIVOT_RANGE, PIVOT_RANGE)
-        located = chart.locate(position, Pivot(*(self.pivot_mean + change)))
-        real, imaginary, phase = jnp.split(self.expand(components), 3)
-        angle = phase + self.rate * (located.delay - self.delay).astype(jnp.float32)
-        wave = jax.lax.complex(real, imaginary) * phasor(-angle)
-
-        mean = self.offset
-        for features, own, response, projection, factor in zip(
-            _response_features(self.waveform, located),
-            jnp.split(wave, np.cumsum(self.waveform.counts)[:-1]),
-            self.responses,
-            self.projections,
-            Views(chart).sheet_factors(self.waveform).T.astype(np.complex64),
-            strict=True,
-        ):
-            gain = (jnp.append(features.real, features.imag) @ response).reshape(2, -1, len(own))
-            ratio = (jax.lax.complex(*gain) * own).ravel()
+        (ratios, located), mean = self.ratios(chart, position), self.offset
+        factors = Views(chart).sheet_factors(self.waveform).T.astype(np.complex64)
+        for ratio, projection, factor in zip(ratios, self.projections, factors, strict=True):
             summaries = jnp.append(ratio.real, ratio.imag) @ projection
             for part, summary in zip(
                 (factor.real, factor.imag), summaries.reshape(-1, len(self.offset)), strict=False
             ):
                 mean = mean + part[:, None] * summary
         return mean, located
+
+    def ratios(
+        self, chart: Chart, position: Position
+    ) -> tuple[list[Complex[Array, "channels _nodes"]], Located]:
+        """Each mode's signal over its carrier, at its nodes."""
+        pivot, components = self._predict(chart, position)
+        located = chart.locate(position, pivot)
+        real, imaginary, phase = jnp.split(self.expand(components), 3)
+        angle = phase + self.rate * (located.delay - self.delay).astype(jnp.float32)
+        wave = jax.lax.complex(real, imaginary) * phasor(-angle)
+        ratios: list[Array] = []
+        for features, own, response in zip(
+            _response_features(self.waveform, located),
+            jnp.split(wave, np.cumsum(self.waveform.counts)[:-1]),
+            self.responses,
+            strict=True,
+        ):
+            gain = (jnp.append(features.real, features.imag) @ response).reshape(2, -1, len(own))
+            ratios.append(jax.lax.complex(*gain) * own)
+        return ratios, located
+
+    def pivot(self, chart: Chart, position: Position) -> Pivot:
+        return self._predict(chart, position)[0]
+
+    def onto(self, simulator: Simulator, compress: Projection) -> Self:
+        """The same signals, under this simulator's conditioning and on these components."""
+        offset = (-compress.mean @ compress.matrix).astype(np.float32)
+        return replace(self, projections=_projections(simulator, compress), offset=offset)
+
+    def _predict(self, chart: Chart, position: Position) -> tuple[Pivot, Array]:
+        outputs = Regression(self.standardise, self.location)(chart.intrinsic(position))
+        change = jnp.clip(outputs[:3] * PIVOT_UNIT, -PIVOT_RANGE, PIVOT_RANGE)
+        return Pivot(*(self.pivot_mean + change)), outputs[3:]
 
     @classmethod
     def fit(
@@ -114,32 +130,31 @@ class Emulator(eqx.Module):
         scale = np.r_[size, size, size * np.sqrt(weights @ np.abs(amplitude) ** 2)] + 1e-12
         columns = np.hstack([amplitude.real, amplitude.imag, phase - mean_phase]) * scale
         mean, _, axes = principal_axes(columns, weights)
-        axes = axes[:, : COMPONENTS + COMPONENTS_PER_MODE * len(waveform.modes)]
+        axes = axes[
+            :, : (COMPONENTS + COMPONENTS_PER_MODE * len(waveform.modes)) * waveform.fineness
+        ]
 
         inputs = np.asarray(simulated.position)[:, :4] * ~simulator.chart.idle[:4]
-        standardise = Projection.whitening(inputs, weights)
-        context, pivot = np.asarray(standardise(inputs)), np.stack(simulated.pivot, axis=1)
+        pivot = np.stack(simulated.pivot, axis=1)
         target = np.hstack([(pivot - weights @ pivot) / PIVOT_UNIT, (columns - mean) @ axes])
         sizes = architecture.location_degree, architecture.location_width, architecture.depth
-        location, losses = fit_location(
-            Location.random(4, target.shape[1], *sizes, rng),
-            Examples(context, target, weights * (np.abs(context).max(axis=1) < FARTHEST)),
-            TOLERANCE,
-            rng,
+        schedule = architecture.schedule(SCHEDULE, "location")
+        regression, losses = Regression.fit(
+            Examples(inputs, target, weights), sizes, TOLERANCE, schedule, rng
         )
         emulator = cls(
             waveform=waveform,
-            standardise=standardise,
-            location=location,
+            standardise=regression.standardise,
+            location=regression.location,
             pivot_mean=weights @ pivot,
             expand=Dense(*((x / scale).astype(np.float32) for x in (axes.T, mean))),
             responses=_fit_responses(waveform, simulated.located, response, weights),
             rate=simulator.rate.astype(np.float32),
             delay=np.array(delay),
-            projections=_projections(simulator, compress),
-            offset=(-compress.mean @ compress.matrix).astype(np.float32),
+            projections=(),
+            offset=np.zeros(0),
         )
-        return emulator, losses
+        return emulator.onto(simulator, compress), losses
 
 
 def _projections(simulator: Simulator, compress: Projection) -> tuple[Host, ...]:

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from merganser.analysis.bank import snr_density
-from merganser.analysis.chart import DIMENSIONS, LATITUDE, LONGITUDE, TIME, Chart, Pivot, place
+from merganser.analysis.chart import DIMENSIONS, LATITUDE, LONGITUDE, NO_PIVOT, TIME, Chart, place
 from merganser.analysis.matched_filter import Trigger
 from merganser.analysis.prior import Prior
 from merganser.analysis.ridge import Ridge
@@ -41,7 +41,7 @@ def first_guess(segment: Segment, trigger: Trigger, prior: Prior) -> tuple[Chart
     starts = np.zeros((len(arrival), DIMENSIONS))
     for start, binary in zip(starts, np.array(trigger.binaries).T, strict=True):
         source = Source(*map(float, (*binary, *np.ones(7))))
-        start[:TIME] = np.asarray(place(chart, source, Pivot(*np.zeros(3))))[:TIME]
+        start[:TIME] = np.asarray(place(chart, source, NO_PIVOT))[:TIME]
     starts[:, TIME] = arrival - arrival[0]
     starts[:, LONGITUDE] = np.arange(len(arrival)) * 5 * np.pi / 8
     starts[:, LATITUDE] = 0.6 * (-1) ** (np.arange(len(arrival)) // 2)

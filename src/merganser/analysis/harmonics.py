@@ -11,7 +11,7 @@ from jaxtyping import Float
 from scipy import signal
 
 from merganser.analysis.ascent import Summits, ascend
-from merganser.analysis.chart import LATITUDE, TILT, TIME
+from merganser.analysis.chart import LATITUDE, LONGITUDE, TILT, TIME
 from merganser.analysis.simulator import CountingSimulator, Simulated, Simulator
 from merganser.analysis.views import Views
 from merganser.arrays import Host
@@ -22,6 +22,8 @@ MOST_GAIN = 10.0
 #: The mass ratios of binaries with strong higher modes.
 UNEQUAL = np.array([0.14, 0.25])
 MOST_PEAKS = 12
+#: Peaks lie within 4σ of each other if the best turn changes by this much over 1σ (rad).
+LEAST_SLOPE = np.pi / 8
 TURNS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 
 #: Each mode's signal, and that of i times it.
@@ -43,20 +45,27 @@ def with_free_turn(simulate: CountingSimulator, starts: Float[Host, "starts 11"]
 
 
 def row_of_peaks(simulate: CountingSimulator, summits: Summits) -> Float[Host, "peaks 11"]:
-    """Starts for the highest summit's neighbours, each on one of its sheets.
-
-    They lie along the direction in which a free turn widens the peak.
-    """
-    views, hill = Views(simulate.simulator.chart), with_free_turn(simulate, summits.position[:1])
-    narrowest = np.linalg.svd(np.linalg.solve(hill.factor[0], summits.factor[0]))[0][:, -1]
-    top, turns = enter(views, hill.position)
-    line = top + np.outer(np.linspace(-4.5, 4.5, 128), hill.factor[0] @ narrowest)
+    """Starts for the highest summit's neighbours, each on one of its sheets."""
+    views = Views(simulate.simulator.chart)
+    top, turns, sigma = _hill(simulate, summits)
+    line = top + np.outer(np.linspace(-4.5, 4.5, 128), sigma)
     sheets = np.tile(turns + np.arange(views.sheets) / views.sheets, len(line))
     fits = simulate(leave(views, np.repeat(line, views.sheets, axis=0), sheets)[0])
     height = np.nan_to_num(fits.log_likelihood, nan=-np.inf).reshape(len(line), -1)
     rows = signal.argrelmax(height.max(axis=1), mode="wrap")[0]
     rows = rows[np.argsort(-height[rows].max(axis=1))[:MOST_PEAKS]]
     return np.asarray(fits.position)[views.sheets * rows + height[rows].argmax(axis=1)]
+
+
+def row_direction(simulate: CountingSimulator, summits: Summits) -> Float[Host, " 5"]:
+    """A chart's `row`. It is zero if the next peak lies too far out to matter."""
+    top, turns, sigma = _hill(simulate, summits)
+    sigma[LONGITUDE:] = 0
+    line = top + np.outer(steps := np.linspace(-1, 1, 33), sigma)
+    positions = leave(Views(simulate.simulator.chart), line, np.repeat(turns, len(line)))[0]
+    turn = _turn(simulate.simulator, _modes(simulate, positions)[1])
+    slope = np.median(np.diff(np.unwrap(turn, period=np.pi)) / np.diff(steps))
+    return sigma[:LONGITUDE] / slope if abs(slope) > LEAST_SLOPE else np.zeros(LONGITUDE)
 
 
 def heavier_starts(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Float[Host, "4 11"]:
@@ -72,6 +81,13 @@ def heavier_starts(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Flo
     return starts
 
 
+def _hill(simulate: CountingSimulator, summits: Summits) -> tuple[Host, Host, Host]:
+    """The top under a free turn, its turns, and 1σ where that turn widens the peak most."""
+    hill = with_free_turn(simulate, summits.position[:1])
+    narrowest = np.linalg.svd(np.linalg.solve(hill.factor[0], summits.factor[0]))[0][:, -1]
+    return *enter(Views(simulate.simulator.chart), hill.position), hill.factor[0] @ narrowest
+
+
 class _Loose(CountingSimulator):
     """Its signal is the sum of the position's modes, under the weights that fit the data best."""
 
@@ -80,16 +96,22 @@ class _Loose(CountingSimulator):
         self._simulate, self._weigh = simulate, weigh
 
     def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
-        fit, simulator = self._simulate(positions, factors=True), self.simulator
-        assert fit.factors
-        angle = fit.factors.phase + np.outer(fit.located.delay, simulator.rate)
-        ratio = fit.factors.response * (fit.factors.amplitude * np.exp(-1j * angle))[:, None]
-        edges = np.cumsum(simulator.waveform.counts)[:-1]
-        real, imaginary = (np.split(x, edges, axis=1) for x in np.split(simulator.matrix, 2, 1))
-        pieces = zip(np.split(ratio.swapaxes(0, 1), edges, axis=2), real, imaginary, strict=True)
-        parts = [x.real @ a + x.imag @ b for mode, a, b in pieces for x in (mode, 1j * mode)]
-        modes = np.nan_to_num(np.stack(parts, axis=2))
-        return fit._replace(signal=np.hstack(np.vecmat(self._weigh(simulator, modes), modes)))
+        fit, modes = _modes(self._simulate, positions)
+        return fit._replace(signal=np.hstack(np.vecmat(self._weigh(self.simulator, modes), modes)))
+
+
+def _modes(
+    simulate: CountingSimulator, positions: Float[Host, "rows 11"]
+) -> tuple[Simulated, Modes]:
+    fit, simulator = simulate(positions, factors=True), simulate.simulator
+    assert fit.factors
+    angle = fit.factors.phase + np.outer(fit.located.delay, simulator.rate)
+    ratio = fit.factors.response * (fit.factors.amplitude * np.exp(-1j * angle))[:, None]
+    edges = np.cumsum(simulator.waveform.counts)[:-1]
+    real, imaginary = (np.split(x, edges, axis=1) for x in np.split(simulator.matrix, 2, 1))
+    pieces = zip(np.split(ratio.swapaxes(0, 1), edges, axis=2), real, imaginary, strict=True)
+    parts = [x.real @ a + x.imag @ b for mode, a, b in pieces for x in (mode, 1j * mode)]
+    return fit, np.nan_to_num(np.stack(parts, axis=2))
 
 
 def _products(simulator: Simulator, modes: Modes) -> tuple[Host, Host]:
@@ -103,19 +125,25 @@ def _best_amplitudes(simulator: Simulator, modes: Modes) -> Float[Host, "channel
 
 
 def _best_turn(simulator: Simulator, modes: Modes) -> Float[Host, "rows parts"]:
-    gram, overlap = (x.sum(axis=0) for x in _products(simulator, modes))
-    winding = np.array([2 - m for _, m in simulator.waveform.modes])
+    return _turned(simulator, _turn(simulator, modes))
 
-    def weights(turn: Host) -> Host:
-        return np.exp(1j * turn[..., None] * winding).view(float)
+
+def _turned(simulator: Simulator, turn: Float[Host, "*rows"]) -> Float[Host, "*rows parts"]:
+    winding = np.array([2 - m for _, m in simulator.waveform.modes])
+    return np.exp(1j * turn[..., None] * winding).view(float)
+
+
+def _turn(simulator: Simulator, modes: Modes) -> Float[Host, " rows"]:
+    """The β that fits best: from a grid, then from two parabolas."""
+    gram, overlap = (x.sum(axis=0) for x in _products(simulator, modes))
 
     def log_likelihood(turns: Float[Host, "*rows trials"]) -> Float[Host, "rows trials"]:
-        return np.vecdot(weights(turns), overlap[:, None] - weights(turns) @ gram / 2)
+        weights = _turned(simulator, turns)
+        return np.vecdot(weights, overlap[:, None] - weights @ gram / 2)
 
     turn = TURNS[log_likelihood(TURNS).argmax(axis=1)]
     for step in TURNS[1], TURNS[1] / 30:
         before, at, after = log_likelihood(turn[:, None] + step * np.array([-1, 0, 1])).T
-        turn += step * np.clip(
-            (after - before) / np.maximum(4 * at - 2 * (before + after), 1e-9), -1, 1
-        )
-    return weights(turn)
+        bend = np.maximum(4 * at - 2 * (before + after), 1e-9)
+        turn += step * np.clip((after - before) / bend, -1, 1)
+    return turn

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import fft, signal
 
-from merganser.analysis.nodes import NodeBasis
+from merganser.analysis.basis import NodeBasis
 from merganser.arrays import Host
 from merganser.data.bursts import Slack
 from merganser.data.recording import Interval, Recording, runs

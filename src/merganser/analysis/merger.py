@@ -1,8 +1,9 @@
 """The analysis of one merger, from its best fit to its verdict."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -17,18 +18,27 @@ from merganser.analysis.checks import (
 )
 from merganser.analysis.climb import Fit, Peaks, climb
 from merganser.analysis.learned_noise import NoiseSource, slack_around
-from merganser.analysis.likelihoods import NeuralTarget
+from merganser.analysis.likelihoods import ExactTarget, NeuralTarget
+from merganser.analysis.model import Model
+from merganser.analysis.own_simulator import Calls, OwnCalls, OwnSimulator, follow
 from merganser.analysis.posterior import Posterior, draw_posterior
 from merganser.analysis.prior import Prior
 from merganser.analysis.residual import residual_checks
-from merganser.analysis.simulator import CountingSimulator, Simulator
+from merganser.analysis.reuse import climb_with, conditioned
+from merganser.analysis.simulator import CountingSimulator
 from merganser.analysis.views import Views
-from merganser.analysis.zoom import FIRST_WIDTH, Effort, exact_proposals, neural_proposals
+from merganser.analysis.zoom import (
+    FIRST_WIDTH,
+    Effort,
+    Proposal,
+    fixed_proposals,
+    neural_proposals,
+)
 from merganser.data.segment import Segment
-from merganser.neural.surrogate import History
+from merganser.neural.surrogate import NoiseDraws
+from merganser.parallel import Spread, in_turn
 from merganser.progress import Progress
 from merganser.sampling.chains import NoSupportError
-from merganser.sampling.modes import Modes
 
 Likelihood = Literal["neural", "exact"]
 MAX_ATTEMPTS = 3
@@ -38,21 +48,15 @@ FINENESS = 4
 
 @dataclass(frozen=True)
 class Plan:
-    """What to infer, and how."""
+    """What to infer, and how. A stored `model` and the user's `own` simulator are optional."""
 
     prior: Prior
     likelihood: Likelihood = "neural"
     effort: Effort = field(default_factory=Effort)
     learned: NoiseSource | None = None
-
-
-class Model(NamedTuple):
-    """A trained likelihood, the simulator behind it, its peaks and its training record."""
-
-    likelihood: NeuralTarget
-    simulator: Simulator
-    modes: Modes
-    history: History
+    model: Model | None = None
+    own: OwnSimulator | None = None
+    spread: Spread = in_turn
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,7 @@ class Findings:
     rounds: int = 0
     posterior: Posterior | None = None
     model: Model | None = None
+    own_calls: Calls | None = None
 
 
 def analyse_merger(
@@ -71,7 +76,7 @@ def analyse_merger(
 ) -> Findings:
     """The posterior around a fit and its checks, on finer nodes if the usual ones fall short."""
     findings = _analyse(segment, fit, plan, rng, progress)
-    if all(check.passed for check in findings.checks if check.name == DENSE_CHECK):
+    if plan.model or all(check.passed for check in findings.checks if check.name == DENSE_CHECK):
         return findings
     finer = replace(fit, waveform=replace(fit.waveform, fineness=FINENESS))
     again = _analyse(segment, finer, plan, rng, progress)
@@ -83,36 +88,67 @@ def _analyse(
 ) -> Findings:
     """Climb, zoom, sample and check, with further rounds while the sampling checks fail."""
     progress("climb", 0.0)
-    peaks, effort = climb(segment, fit, plan.prior, rng), plan.effort
-    simulate = CountingSimulator(peaks.simulator, peaks.simulator_calls)
-    fit_checks = _fit_checks(segment, peaks, simulate, plan.learned, rng)
+    own, calls, size = plan.own, Calls(), plan.effort.effective_samples
+    noisy, fitted = bool(own and own.noisy), segment
+    if own and not noisy:
+        fitted, fit = follow(own, segment, fit, plan.prior, calls)
+    if plan.model:
+        peaks = climb_with(plan.model, segment, fit, plan.prior, rng)
+    else:
+        peaks = climb(fitted, fit, plan.prior, rng)
+    simulate = built_in = CountingSimulator(peaks.simulator, peaks.simulator_calls)
+    # The residual's checks assume Gaussian noise, which a noisy simulator does not promise.
+    fit_checks = _fit_checks(fitted, peaks, simulate, plan.learned, rng)[: 1 if noisy else None]
     if not fit_checks[0].passed:
         return Findings(fit_checks, simulate.calls)
+    if own:
+        simulator = replace(peaks.simulator, data=peaks.basis.coordinates(segment.white))
+        peaks, built_in.simulator = replace(peaks, simulator=simulator), simulator
+        simulate = OwnCalls(built_in, own, segment, peaks.basis, calls, rng, plan.spread)
 
     noise = plan.learned.draws(segment, peaks.basis, fit.arrival, rng) if plan.learned else None
-    if plan.likelihood == "neural":
-        proposals = neural_proposals(peaks, simulate, effort, noise, rng, progress)
-    else:
-        proposals = exact_proposals(peaks, effort, rng, progress)
     try:
-        for proposal in islice(proposals, MAX_ATTEMPTS):
-            chains, size = proposal.chains, effort.effective_samples
-            posterior = draw_posterior(chains, simulate, size, rng, progress)
+        for proposal in islice(
+            _proposals(peaks, simulate, plan, noise, rng, progress), MAX_ATTEMPTS
+        ):
+            chains, exact = proposal.chains, built_in if noisy else simulate
+            posterior = draw_posterior(chains, exact, size, rng, progress, verify=not noisy)
             simulate.calls += posterior.evaluations * (plan.likelihood == "exact")
             checks = sampling_checks(posterior, size)
             if all(check.passed for check in checks):
                 break
     except NoSupportError:
         advice = "No network could be trained around this fit. Try --likelihood exact."
-        return Findings([at_least("chains_started", 0, 1, advice), *fit_checks], simulate.calls)
+        checks = [at_least("chains_started", 0, 1, advice), *fit_checks]
+        return Findings(checks, simulate.calls, own_calls=calls if own else None)
 
     progress("check", 0.0)
-    checks += [dense_check(posterior, segment, fit.waveform, rng), *fit_checks]
+    # The user's own simulator is dense already.
+    checks += [*([] if own else [dense_check(posterior, segment, fit.waveform, rng)]), *fit_checks]
     model = None
-    if isinstance(chains.target, NeuralTarget) and proposal.history:
-        model = Model(chains.target, peaks.simulator, peaks.modes, proposal.history)
-        checks += learned_noise_checks(chains.target.surrogate, noise, rng) if noise else []
-    return Findings(checks, simulate.calls + DENSE_DRAWS, proposal.round, posterior, model)
+    if isinstance(target := chains.target, NeuralTarget) and proposal.history:
+        model = Model(target, peaks.simulator, proposal.history, peaks.modes, peaks.basis.nodes)
+        checks += learned_noise_checks(target.surrogate, noise, rng) if noise else []
+    total = simulate.calls + DENSE_DRAWS
+    return Findings(checks, total, proposal.round, posterior, model, calls if own else None)
+
+
+def _proposals(
+    peaks: Peaks,
+    simulate: CountingSimulator,
+    plan: Plan,
+    noise: NoiseDraws | None,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Iterator[Proposal]:
+    if plan.model:
+        target = conditioned(plan.model, peaks.simulator)
+        return fixed_proposals(target, plan.model.history, peaks, plan.effort, rng, progress)
+    if plan.likelihood == "exact":
+        return fixed_proposals(
+            ExactTarget(peaks.simulator), None, peaks, plan.effort, rng, progress
+        )
+    return neural_proposals(peaks, simulate, plan.effort, noise, rng, progress)
 
 
 def _fit_checks(

@@ -1,13 +1,11 @@
-"""A few frequency nodes, and one matrix from them to the whitened signal.
+"""A few frequency nodes that carry a whole signal.
 
 Near a reference binary the ratio of two waveforms is smooth, mode by mode, so splines through the
-nodes give the whole signal. The splines, the inverse Fourier transform and the conditioning are
-linear. They fold into a matrix whose output is the signal in an orthonormal basis, where noise is
-white.
+nodes, times the reference's own waveform, give the signal at every frequency.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,15 +13,17 @@ from jaxtyping import Complex, Float
 from scipy.interpolate import CubicSpline
 
 from merganser.arrays import Host
+from merganser.data.conditioning import Band
 from merganser.data.segment import Segment
+from merganser.lisa.ephemeris import AnalyticOrbits
+from merganser.lisa.instrument import Generation, Instrument
 from merganser.lisa.phenom import Strain
-from merganser.lisa.signal import CUTOFF_END, FourierGrid, fade_out, smooth_step
+from merganser.lisa.signal import CUTOFF_END, FourierGrid, Span, fade_out, smooth_step
 from merganser.lisa.source import Binary
 from merganser.lisa.waveform import Waveform, cutoff_frequency, dense_strain
 
 #: Higher modes vanish for some binaries. Their carriers keep this much, in noise units.
 CARRIER_FLOOR = 3.0
-NODES_AT_ONCE = 8
 
 
 class Reference(NamedTuple):
@@ -35,105 +35,107 @@ class Reference(NamedTuple):
     snr: float
 
 
-@dataclass(frozen=True)
-class NodeBasis:
-    """The whitened signal is [Re r, Im r] @ rows, for r = signal / carrier.
+class Piece(NamedTuple):
+    """One mode's spectrum is (ratios at its nodes) @ splines × carrier."""
 
-    `matrix` takes the same to its coordinates in the orthonormal basis `inverse` @ `rows`.
+    splines: Float[Host, "nodes n"]
+    carrier: Complex[Host, " n"]
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The nodes for a span and a band. Phases count from the span's start.
+
     `frequency` is laid out as the waveform takes it. Its first is the pivot, which has no weight.
     """
 
-    grid: FourierGrid
+    reference: Reference
+    span: Span
+    band: Band
+    generation: Generation
+    arm_length: float
     frequency: Float[Host, " nodes"]
-    carrier: Complex[Host, " nodes"]
-    matrix: Float[Host, "channels parts parts"]
-    inverse: Float[Host, "channels parts parts"]
-    rows: Float[Host, "channels parts length"]
+    kinks: Float[Host, " modes"]
 
     @classmethod
-    def build(cls, segment: Segment, reference: Reference, pivot: float) -> Self:
-        waveform, binary, arrival, _ = reference
-        span, high = segment.span, segment.band[1]
-        grid = FourierGrid.around(span, float(binary.chirp_mass), arrival)
-        ceiling = min(1.1 * high, 0.5 / span.cadence)
-        tops = [CUTOFF_END * float(cutoff_frequency(binary, mode)) for mode in waveform.modes]
-        grids = [grid.frequency(min(top, ceiling)) for top in tops]
-
-        carriers = _carriers(segment, reference, grids)
+    def place(cls, segment: Segment, reference: Reference, pivot: float) -> Self:
+        instrument, counts = segment.instrument, reference.waveform.counts
+        setting = segment.span, segment.band, instrument.generation, instrument.orbits.arm_length
+        draft = cls(reference, *setting, np.zeros(0), np.zeros(0))
+        grids, carriers = draft._grids, draft._dense_carriers
         ringdowns = [x[np.argmax(strain.time)] for x, strain in zip(grids, carriers, strict=True)]
-        counts = [waveform.counts[0] - 1, *waveform.counts[1:]]
-        nodes, spectra = [], []
-        for mode, count, dense, strain, ringdown, kink in zip(
-            waveform.modes,
-            counts,
-            grids,
-            carriers,
-            ringdowns,
-            _kinks(reference, ringdowns),
-            strict=True,
-        ):
-            time = arrival + np.maximum.accumulate(strain.time)
-            fade = grid.fade_in(time) * smooth_step(dense, 1.1 * high, 1.02 * high)
-            fade *= fade_out(binary, mode, dense)
-            if arrival > span.end + grid.lead:
-                fade *= smooth_step(time, span.end + grid.lead, span.end + 0.2 * grid.lead)
-            nodes.append(_place_nodes(dense, fade, ringdown, kink, count))
-            spectra.append((_splines(nodes[-1], kink, dense), strain.amplitude * fade))
-        rows = _whitened_rows(segment, grid, spectra)
-        with ThreadPoolExecutor() as pool:
-            matrix, inverse = map(np.array, zip(*pool.map(_orthonormalise, rows), strict=True))
-        nodes[0] = np.append(pivot, nodes[0])
-        carrier = [strain.amplitude for strain in _carriers(segment, reference, nodes)]
-        return cls(grid, np.concatenate(nodes), np.concatenate(carrier), matrix, inverse, rows)
+        kinks, fades = _kinks(reference, ringdowns), draft._fades(grids, carriers)
+        placed = map(_place_nodes, grids, fades, ringdowns, kinks, [counts[0] - 1, *counts[1:]])
+        nodes = replace(draft, frequency=np.concatenate([[pivot], *placed]), kinks=np.array(kinks))
+        vars(nodes)["_dense_carriers"] = carriers
+        return nodes
 
-    def coordinates(self, white: Float[Host, "channels length"]) -> Float[Host, " size"]:
-        """The part of a whitened series that a signal could explain."""
-        return (self.inverse @ (self.rows @ white[..., None])).ravel()
+    @property
+    def grid(self) -> FourierGrid:
+        _, binary, arrival, _ = self.reference
+        return FourierGrid.around(self.span, float(binary.chirp_mass), arrival)
 
+    @cached_property
+    def carrier(self) -> Complex[Host, " nodes"]:
+        """What divides a signal at the nodes, to give its ratio."""
+        return np.concatenate([strain.amplitude for strain in self._carriers(self._by_mode)])
 
-def _whitened_rows(
-    segment: Segment, grid: FourierGrid, spectra: list[tuple[Host, Host]]
-) -> Float[Host, "channels parts length"]:
-    """The real and imaginary part of each node, from each mode's splines and carrier.
+    def pieces(self, frequency: Float[Host, " n"] | None = None) -> list[Piece]:
+        """Each mode at these frequencies, or by default on as much of `grid` as it reaches.
 
-    A few nodes are made at a time, so that a long window needs little memory beside the result.
-    """
-    pieces = [
-        (splines[first : first + NODES_AT_ONCE], carrier)
-        for splines, carrier in spectra
-        for first in range(0, len(splines), NODES_AT_ONCE)
-    ]
-    ends = 1 + np.cumsum([len(splines) for splines, _ in pieces])
-    rows = np.zeros((segment.channels, 2, ends[-1], segment.conditioning[0].length))
-
-    def fill(piece: tuple[Host, Host], end: int) -> None:
-        spectrum = np.multiply(*piece)
-        series = grid.to_time(np.concatenate([spectrum, 1j * spectrum]))
-        for own, conditioning in zip(rows, segment.conditioning, strict=True):
-            own[:, end - len(spectrum) : end] = np.split(conditioning.whiten(series), 2)
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(fill, pieces, ends))
-    return rows.reshape(len(rows), -1, rows.shape[-1])
-
-
-def _carriers(segment: Segment, reference: Reference, grids: list[Host]) -> list[Strain]:
-    """Each mode of the reference on its grid, with its whole carrier as the amplitude."""
-    waveform, binary, arrival, snr = reference
-    carriers = []
-    for mode, frequency, strain in zip(
-        waveform.modes, grids, waveform.dense(binary, grids), strict=True
-    ):
-        size = np.abs(strain.amplitude)
-        if mode != (2, 2):
-            floor = dense_strain(binary, 2 * frequency / mode[0]).amplitude * CARRIER_FLOOR / snr
-            size = np.hypot(size, floor)
-        delay = 2 * np.pi * frequency * (arrival - segment.span.start)
-        turn = np.exp(1j * (np.angle(strain.amplitude) - strain.phase - delay))
-        carriers.append(
-            strain._replace(amplitude=size * turn * segment.instrument.envelope(frequency))
+        Carriers fade out above the band, and where they are emitted well outside the span.
+        """
+        grids = self._grids if frequency is None else [frequency] * len(self.kinks)
+        carriers = self._dense_carriers if frequency is None else self._carriers(grids)
+        first, *others = self._by_mode
+        splines = map(_splines, [first[1:], *others], self.kinks, grids)
+        faded = (
+            x.amplitude * y for x, y in zip(carriers, self._fades(grids, carriers), strict=True)
         )
-    return carriers
+        return [Piece(x, np.asarray(y)) for x, y in zip(splines, faded, strict=True)]
+
+    @property
+    def _by_mode(self) -> list[Host]:
+        return np.split(self.frequency, np.cumsum(self.reference.waveform.counts)[:-1])
+
+    @property
+    def _grids(self) -> list[Host]:
+        waveform, binary, _, _ = self.reference
+        ceiling = min(1.1 * self.band[1], 0.5 / self.span.cadence)
+        tops = [CUTOFF_END * float(cutoff_frequency(binary, mode)) for mode in waveform.modes]
+        return [self.grid.frequency(min(top, ceiling)) for top in tops]
+
+    @cached_property
+    def _dense_carriers(self) -> list[Strain]:
+        return self._carriers(self._grids)
+
+    def _carriers(self, grids: list[Host]) -> list[Strain]:
+        """Each mode of the reference on its grid, with its whole carrier as the amplitude."""
+        waveform, binary, arrival, snr = self.reference
+        envelope = Instrument(self.generation, AnalyticOrbits(arm_length=self.arm_length)).envelope
+        carriers = []
+        for mode, frequency, strain in zip(
+            waveform.modes, grids, waveform.dense(binary, grids), strict=True
+        ):
+            size = np.abs(strain.amplitude)
+            if mode != (2, 2):
+                dominant = dense_strain(binary, 2 * frequency / mode[0]).amplitude
+                size = np.hypot(size, dominant * CARRIER_FLOOR / snr)
+            delay = 2 * np.pi * frequency * (arrival - self.span.start)
+            turn = np.exp(1j * (np.angle(strain.amplitude) - strain.phase - delay))
+            carriers.append(strain._replace(amplitude=size * turn * envelope(frequency)))
+        return carriers
+
+    def _fades(self, grids: list[Host], carriers: list[Strain]) -> list[Host]:
+        (waveform, binary, arrival, _), grid, high = self.reference, self.grid, self.band[1]
+        fades, end = [], self.span.end
+        for mode, frequency, strain in zip(waveform.modes, grids, carriers, strict=True):
+            time = arrival + np.maximum.accumulate(strain.time)
+            fade = grid.fade_in(time) * smooth_step(frequency, 1.1 * high, 1.02 * high)
+            if arrival > end + grid.lead:
+                fade *= smooth_step(time, end + grid.lead, end + 0.2 * grid.lead)
+            fades.append(fade * fade_out(binary, mode, frequency))
+        return fades
 
 
 def _kinks(reference: Reference, ringdowns: list[float]) -> list[float]:
@@ -178,13 +180,3 @@ def _place_nodes(
         at = np.interp(np.log(kink), x, index)
         index = np.interp(index, [0, at, count - 1], [0, np.floor(at) + 0.5, count - 1])
     return np.exp(np.interp(np.arange(count), index, x))
-
-
-def _orthonormalise(rows: Float[Host, "parts length"]) -> tuple[Host, Host]:
-    """A basis's `matrix` and `inverse`. Directions lost to rounding get zero vectors."""
-    gram = rows @ rows.T
-    scale = np.sqrt(np.diag(gram)) + 1e-300
-    variance, axes = np.linalg.eigh(gram / scale / scale[:, None])
-    size = np.sqrt(np.maximum(variance, 0)) * (variance > 1e-13)
-    inverse = axes.T * (np.diag(gram) > 0) / scale / np.where(size > 0, size, np.inf)[:, None]
-    return scale[:, None] * axes * size, inverse

@@ -29,7 +29,7 @@ OVERSAMPLING, LEAST_DRAWS = 2, 128
 #: Chains run until they beat the checks by this much, for reweighting will cost a little.
 MARGIN, R_HAT_GOAL = 1.25, 0.007
 #: A first run that falls short by this factor is dropped, and the chains adapt further.
-SLOW, MOST_RETUNINGS = 5.0, 3
+SLOW, MOST_RETUNINGS = 12.0, 3
 MOST_TRANSITIONS = 8000
 
 
@@ -49,6 +49,8 @@ class Posterior:
     sky_mode: Int[Host, " rows"]
     convergence: Convergence
     log_weight: Float[Host, " rows"]
+    verified: bool
+    failed_share: float
     reach: Float[Host, " rows"] | None
     divergent_share: float
     not_a_number: int
@@ -63,8 +65,12 @@ def draw_posterior(
     effective_samples: int,
     rng: np.random.Generator,
     progress: Progress,
+    verify: bool = True,
 ) -> Posterior:
-    """Run the chains, and resample their draws by exact over sampled posterior density."""
+    """Run the chains, and resample their draws by exact over sampled posterior density.
+
+    Without `verify` only the prior is corrected. A draw whose simulation fails gets no weight.
+    """
     progress("sample", 0.0)
     chains, run = _independent_draws(chains, effective_samples, rng)
     progress("reweight", 0.0)
@@ -73,7 +79,10 @@ def draw_posterior(
     points, log_posterior = np.asarray(sampled.position), np.asarray(sampled.marginal)
     exact = simulate(points)
     log_weight = np.asarray(exact.log_prior - sampled.log_prior)
-    log_weight += exact_log_likelihood(target, exact) - sampled.log_likelihood
+    if verify:
+        log_weight += exact_log_likelihood(target, exact) - sampled.log_likelihood
+    failed = np.isnan(log_weight)
+    log_weight[failed] = -np.inf
     mixtures = [tuning.mixtures[0] for tuning in chains.tunings]
     log_z = log_evidence(target, mixtures, points, log_posterior, log_weight, rng)
 
@@ -93,6 +102,8 @@ def draw_posterior(
         sky_mode=sky_modes(variables, int(log_likelihood.argmax())),
         convergence=convergence(every.reshape(*run.draws.shape[:2], -1)),
         log_weight=log_weight,
+        verified=verify,
+        failed_share=float(failed.mean()),
         reach=target.reach(exact) if isinstance(target, NeuralTarget) else None,
         divergent_share=run.divergent_share,
         not_a_number=run.not_a_number,
@@ -123,7 +134,8 @@ def _independent_draws(
         first, second = (enter(chains.target.atlas, thinned.points, view)[0] for view in (0, 1))
         points = np.hstack([first, second[:, SIZE:]])
         size, r_hat = convergence(points.reshape(*thinned.draws.shape[:2], -1))
-        return thinned, max(MARGIN * effective_samples / size.min(), (r_hat.max() - 1) / R_HAT_GOAL)
+        shortfall = max(MARGIN * effective_samples / size.min(), (r_hat.max() - 1) / R_HAT_GOAL)
+        return thinned, float(shortfall)
 
     for retunings in range(MOST_RETUNINGS + 1):
         chains, run = chains.run(each, rng)

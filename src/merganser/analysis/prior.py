@@ -63,6 +63,12 @@ class Marginal(eqx.Module):
         forward, slope, _ = _FORMS[self.shape]
         return jnp.log(slope(value) / (forward(self.high) - forward(self.low)))
 
+    def log_prob(self, value: Values) -> Float[Array, "..."]:
+        """−∞ outside the range. A periodic range is taken as it is written."""
+        return jnp.where(
+            (value >= self.low) & (value <= self.high), self.log_density(value), -jnp.inf
+        )
+
     def excess(self, value: Values) -> Float[Array, ""]:
         """How far outside the range a value lies, as a share of the range; 0 inside."""
         if self.fixed or self.isotropic:
@@ -74,6 +80,10 @@ class Marginal(eqx.Module):
         scale = jnp.log if self.shape == "log_uniform" else jnp.asarray
         low, high, value = scale(self.low), scale(self.high), scale(value)
         return (jnp.maximum(low - value, 0) + jnp.maximum(value - high, 0)) / (high - low)
+
+    def in_range(self, values: Float[Host, " rows"]) -> Float[Host, " rows"]:
+        """Periodic values within one period of `low`."""
+        return self.low + (values - self.low) % self.period if self.period else values
 
     def quantile(self, share: Float[Host, " rows"]) -> Float[Host, " rows"]:
         if self.fixed:
@@ -113,4 +123,7 @@ class Prior(NamedTuple):
         return total
 
     def draw(self, rng: np.random.Generator) -> Source:
-        return Source(*(float(each.quantile(rng.random(1))[0]) for each in self))
+        return Source(*map(float, self.draws(1, rng).take(0)))
+
+    def draws(self, count: int, rng: np.random.Generator) -> Source:
+        return Source(*(each.quantile(rng.random(count)) for each in self))

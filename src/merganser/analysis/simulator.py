@@ -1,5 +1,6 @@
 """The fast exact simulator: the waveform and the response at the nodes alone."""
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import equinox as eqx
@@ -8,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Complex, Float
 
+from merganser.analysis.basis import NodeBasis
 from merganser.analysis.chart import Chart, Located, Pivot, Position
-from merganser.analysis.nodes import NodeBasis
 from merganser.arrays import Array, Host
 from merganser.data.segment import Segment
 from merganser.lisa.orbits import Orbit
 from merganser.lisa.phenom import Strain
 from merganser.lisa.response import tdi_spectrum
-from merganser.lisa.source import Binary, circular_amplitudes, phasor
+from merganser.lisa.source import Binary, Source, circular_amplitudes, phasor
 from merganser.lisa.waveform import BATCH, Waveform
 from merganser.runtime import in_batches
 
@@ -33,7 +34,10 @@ class Factors(NamedTuple):
 
 
 class Simulated(NamedTuple):
-    """Everything that follows from a position, for one or for each row."""
+    """Everything that follows from a position, for one or for each row.
+
+    Only a simulator that adds its own noise gives `data`.
+    """
 
     position: Float[Array, "*rows 11"]
     signal: Float[Array, "*rows size"]
@@ -43,6 +47,7 @@ class Simulated(NamedTuple):
     pivot: Pivot
     located: Located
     factors: Factors | None
+    data: Float[Array, "*rows size"] | None = None
 
 
 class Simulator(eqx.Module):
@@ -64,12 +69,13 @@ class Simulator(eqx.Module):
     data: Float[Array, " size"]
 
     @classmethod
-    def build(cls, segment: Segment, waveform: Waveform, chart: Chart, basis: NodeBasis) -> Self:
-        span, grid = segment.span, basis.grid
+    def build(cls, segment: Segment, chart: Chart, basis: NodeBasis) -> Self:
+        span, nodes = segment.span, basis.nodes
+        grid, waveform = nodes.grid, nodes.reference.waveform
         end = span.start + 2 * grid.length * span.cadence  # past a merger after the window
         # A face-on source overhead gives |A| = |E| = 3√2 |h · transfer|, times 4 in TDI 2.
         gain = 3 * np.sqrt(2) * 4.0**segment.instrument.second_generation
-        overhead = gain * segment.instrument.transfer(basis.frequency)
+        overhead = gain * segment.instrument.transfer(nodes.frequency)
         loudness = _loudness(basis.matrix)[:2].sum(axis=0)
         return cls(
             waveform=waveform,
@@ -77,9 +83,9 @@ class Simulator(eqx.Module):
             orbit=segment.instrument.orbit(span.start - grid.lead, end),
             second_generation=segment.instrument.second_generation,
             start=np.array(span.start),
-            frequency=basis.frequency,
-            inverse_carrier=1 / basis.carrier,
-            sensitivity=(loudness * np.abs(overhead / basis.carrier) ** 2)[: waveform.counts[0]],
+            frequency=nodes.frequency,
+            inverse_carrier=1 / nodes.carrier,
+            sensitivity=(loudness * np.abs(overhead / nodes.carrier) ** 2)[: waveform.counts[0]],
             mixing=segment.mixing,
             matrix=basis.matrix,
             data=basis.coordinates(segment.white),
@@ -145,6 +151,13 @@ class Simulator(eqx.Module):
 
         return in_batches(batch, positions, size=BATCH)
 
+    def place(self, sources: Source) -> Float[Host, "rows 11"]:
+        """The positions of many sources. Each costs a waveform, for its pivot."""
+        sources = Source(*np.broadcast_arrays(*sources))
+        zero, batch = np.zeros_like(sources.chirp_mass), partial(_place_batch, self.chart)
+        rough = in_batches(batch, sources, Pivot(zero, zero, zero), size=BATCH)
+        return in_batches(batch, sources, self(rough).pivot, size=BATCH)
+
 
 class CountingSimulator:
     """Runs a simulator and keeps count of the waveforms."""
@@ -174,4 +187,5 @@ def waveform_binary(chart: Chart, position: Position) -> Binary:
 
 
 binary_batch = jax.jit(jax.vmap(waveform_binary, in_axes=(None, 0)))
+_place_batch = jax.jit(jax.vmap(Chart.place, in_axes=(None, 0, 0)))
 _observe_batch = jax.jit(jax.vmap(Simulator.observe, in_axes=(None, 0, 0)))

@@ -7,6 +7,9 @@ face-on sources, the constellation's plane, and higher modes.
 
 Neither sees a quarter turn of both the polarisation angle and the orbital phase, which changes only
 the higher modes. Those are the four sheets. The orbital phase, in turns, picks one.
+
+Where the modes' phases turn with the spins, the next sheet fits at the next peak of a row. The
+second view counts the masses and spins from where its orbital phase puts those peaks.
 """
 
 from typing import ClassVar
@@ -35,6 +38,9 @@ from merganser.sampling.atlas import APERIODIC, Atlas
 
 #: The amplitude, in noise units, below which the first view smooths the prior's face-on spike.
 SOFTENING = 2.0
+SKY_IMAGES = 8
+#: How many peaks along the row the other images lie.
+ROW_STEPS = np.array([1, -1, 1, -1, 1, -1, 2, -2])
 SIGNS = np.array([-1, 1])
 
 Four = Float[Array, " 4"]
@@ -43,7 +49,7 @@ Four = Float[Array, " 4"]
 class Views(Atlas):
     """Where a parameter of the amplitudes is fixed, both views are the second."""
 
-    images: ClassVar[int] = 8
+    images: ClassVar[int] = 2 * SKY_IMAGES
     sheets: ClassVar[int] = 4
     chart: Chart
 
@@ -54,7 +60,8 @@ class Views(Atlas):
     def enter(self, position: Position, view: Array) -> tuple[Position, Array]:
         polar = _polar(position)
         last = jnp.where(self._linear(view), self._amplitudes(position, polar), polar)
-        return self.fold(jnp.append(position[:SIZE], last), view), position[PHASE] / (2 * np.pi)
+        point = self.fold(jnp.append(position[:SIZE], last), view)
+        return point - self._shear(point, view), position[PHASE] / (2 * np.pi)
 
     def leave(self, point: Position, turns: Array, view: Array) -> tuple[Position, Array]:
         (size, tilt, left, right), log_volume = jax.lax.cond(
@@ -65,7 +72,7 @@ class Views(Atlas):
         phase = -(left + right) / 4
         phase += np.pi / 2 * jnp.round(4 * turns - phase * (2 / np.pi))
         last = jnp.array([size, tilt, (right / 2 + phase) % np.pi, phase % (2 * np.pi)])
-        return jnp.append(point[:SIZE], last), log_volume - np.log(2)
+        return jnp.append((point + self._shear(point, view))[:SIZE], last), log_volume - np.log(2)
 
     def turn(self, position: Position, count: Array) -> Position:
         angles = (position[POLARIZATION:] + count * np.pi / 2) % np.array([np.pi, 2 * np.pi])
@@ -97,13 +104,33 @@ class Views(Atlas):
         return middle, jnp.where(periodic, 2 * np.pi, APERIODIC)
 
     def image(self, point: Position, view: Array, index: Array) -> Position:
-        """`index % 4` quarter turns on, and mirrored in the plane if `index` ≥ 4."""
+        """`index % 4` quarter turns on, and mirrored in the plane if `index` ≥ 4.
+
+        From `SKY_IMAGES` on they are steps along the row of peaks, or without one the same again.
+        """
+        along_row = (index >= SKY_IMAGES) & self.chart.row.any()
+        index %= SKY_IMAGES
+        stepped = point + self._along_row(jnp.asarray(ROW_STEPS)[index] * np.pi / 2)
         side, (size, tilt, left, right) = 1 - 2 * (index // 4), point[SIZE:]
         phases = jnp.where(side > 0, jnp.array([left, right]), jnp.array([right, left]))
         polar = jnp.append(jnp.array([size, side * tilt]), phases + index * np.pi)
         sky = jnp.array([point[LONGITUDE] + index * np.pi / 2, side * point[LATITUDE]])
         last = jnp.where(self._linear(view), point[SIZE:], polar)
-        return self.fold(jnp.concatenate([point[:LONGITUDE], sky, last]), view)
+        turned = self.fold(jnp.concatenate([point[:LONGITUDE], sky, last]), view)
+        turned += self._shear(point, view) - self._shear(turned, view)
+        return jnp.where(along_row, stepped, turned)
+
+    def folded(self, position: Position, sheets_differ: bool) -> Float[Array, " 16"]:
+        """A network's inputs: the first view's point in one sky mode, then its mode and sheet."""
+        view = np.array(0)
+        point = self.enter(position, view)[0]
+        quarters = jnp.round((point[LONGITUDE] - self.chart.centre[LONGITUDE]) * (2 / np.pi))
+        below = point[LATITUDE] < 0
+        image = self.image(point, view, (-quarters % 4).astype(int) + 4 * below)
+        turns = phasor(jnp.array([quarters * np.pi / 2, position[PHASE] * sheets_differ]))
+        return jnp.concatenate(
+            [image, jnp.round(turns.real, 12), jnp.round(turns.imag, 12), below[None]]
+        )
 
     def blocks(self, view: int) -> Bool[Host, "3 11"]:
         index = np.arange(DIMENSIONS)
@@ -114,6 +141,14 @@ class Views(Atlas):
 
     def _linear(self, view: Array) -> Array:
         return (view == 0) & self.has_amplitudes
+
+    def _shear(self, point: Position, view: Array) -> Position:
+        middle = self.torus(view)[0]
+        phase = -(point - middle)[POLARIZATION:].sum() / 4
+        return self._along_row(jnp.where((view == 1) & self.has_amplitudes, phase, 0))
+
+    def _along_row(self, phase: Array) -> Position:
+        return jnp.pad(self.chart.row * phase, (0, DIMENSIONS - LONGITUDE))
 
     def _antenna(self, position: Position) -> tuple[Complex[Array, " 2"], Array, Array]:
         """z± = exp(±2iλ) [a₁(1 ± sin β)² + a₂(1 ∓ sin β)²] / 4, as a turn and two gains.

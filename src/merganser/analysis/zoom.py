@@ -10,14 +10,15 @@ from jaxtyping import Float
 
 from merganser.analysis.climb import Peaks
 from merganser.analysis.crest import prefer_inside
-from merganser.analysis.likelihoods import ExactTarget, NeuralTarget, exact_log_likelihood
+from merganser.analysis.learning import learn
+from merganser.analysis.likelihoods import exact_log_likelihood
 from merganser.analysis.simulator import CountingSimulator, Simulated
 from merganser.analysis.views import Views
 from merganser.arrays import Host
 from merganser.neural.surrogate import Architecture, History, NoiseDraws
 from merganser.progress import Progress
-from merganser.sampling.chains import Chains
-from merganser.sampling.target import evaluate
+from merganser.sampling.chains import Chains, NoSupportError
+from merganser.sampling.target import Target, evaluate
 
 #: Training sets come from the posterior at this temperature, which doubles its width.
 TEMPERATURE = 4.0
@@ -72,7 +73,7 @@ def neural_proposals(
     for number in range(1, effort.max_rounds + 1):
         progress(stage := f"round {number}", 0.0)
         weights = _relevance(simulated, laplace_draws, temperature * breadth**2)
-        target, history = NeuralTarget.train(
+        target, history = learn(
             peaks.simulator, simulated, weights, effort.architecture, noise, rng
         )
         progress(stage, 0.3)
@@ -91,35 +92,49 @@ def neural_proposals(
         picked = rng.choice(draws, effort.simulations, len(draws) < effort.simulations)
         emulated = evaluate(target, picked, temperature, rng)
         fresh = simulate(np.asarray(emulated.position), factors=True)
-        error = exact_log_likelihood(target, fresh) - emulated.log_likelihood
-        explored = bool(
+        made = np.isfinite(fresh.log_likelihood)
+        error = (exact_log_likelihood(target, fresh) - emulated.log_likelihood)[made]
+        fresh = _rows(fresh, made)
+        # Noisy data give no likelihood to compare with.
+        accurate = fresh.data is not None or (
             np.ptp(np.quantile(error, [0.025, 0.975])) / 4 < ERROR_GOAL * temperature
-            and np.mean(target.reach(fresh) > 1) < OUTSIDE_GOAL
         )
+        explored = bool(accurate and np.mean(target.reach(fresh) > 1) < OUTSIDE_GOAL)
         simulated = jax.tree.map(lambda *parts: np.concatenate(parts), simulated, fresh)
 
 
-def exact_proposals(
-    peaks: Peaks, effort: Effort, rng: np.random.Generator, progress: Progress
+def fixed_proposals(
+    target: Target,
+    history: History | None,
+    peaks: Peaks,
+    effort: Effort,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> Iterator[Proposal]:
-    """Chains on the exact likelihood, adapted further each time."""
-    target = ExactTarget(peaks.simulator)
+    """Chains on a likelihood that needs no training, adapted further each time."""
+    progress("adapt", 0.0)
+    stages = STAGES if target.differentiable else 3 * STAGES
     chains = Chains.start(target, peaks.modes, effort.chains, _temperature(peaks), rng)
-    for number in range(1, effort.max_rounds + 1):
-        progress(f"round {number}", 0.0)
-        chains = chains.adapt(3 * STAGES, rng)[0].at(1.0).adapt(3 * STAGES, rng)[0]
-        yield Proposal(chains, number, None)
+    while True:
+        chains = chains.adapt(stages, rng)[0].at(1.0).adapt(stages, rng)[0]
+        yield Proposal(chains, 0, history)
 
 
 def _usable(simulated: Simulated) -> Simulated:
     """Without the draws far outside the prior's masses and spins, or with a wild phase."""
     assert simulated.factors
-    excess = _excess(simulated)
-    excess[~np.isfinite(simulated.log_likelihood)] = np.inf
-    rows = excess <= max(MARGIN, np.sort(excess)[LEAST_DRAWS])
+    made = np.isfinite(simulated.log_likelihood)
+    if np.count_nonzero(made) < LEAST_DRAWS / 4:
+        raise NoSupportError("Almost no simulation succeeded.")
+    excess = np.where(made, _excess(simulated), np.inf)
+    rows = made & (excess <= max(MARGIN, np.sort(excess)[LEAST_DRAWS]))
     phase = np.asarray(simulated.factors.phase)
     swing = np.linalg.norm(phase - np.median(phase[rows], axis=0), axis=1)
     rows &= swing <= WILD_SWING * np.median(swing[rows])
+    return _rows(simulated, rows)
+
+
+def _rows(simulated: Simulated, rows: Host) -> Simulated:
     return jax.tree.map(lambda column: column[rows], simulated)
 
 

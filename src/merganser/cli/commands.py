@@ -8,7 +8,13 @@ from typing import Annotated
 
 import typer
 
-from merganser.cli.display import progress_display, show_campaign, show_events, show_summary
+from merganser.cli.display import (
+    progress_display,
+    show_campaign,
+    show_events,
+    show_summary,
+    show_training,
+)
 from merganser.errors import InputError
 
 EXIT_STATUS = {"passed": 0, "bad_input": 2, "no_source": 3, "failed": 4}
@@ -33,6 +39,13 @@ WaveformName = Annotated[
 ]
 DeviceName = Annotated[
     str | None, typer.Option(metavar="auto|cpu|gpu", help="Where to compute; auto prefers a GPU.")
+]
+ModelFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Use this model from `merganser train`.")
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="N|ADDRESS", help="Use N local Dask workers, or a scheduler's."),
 ]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Seed for every random draw.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing result.")]
@@ -66,6 +79,8 @@ def infer(
         str | None, typer.Option(metavar="neural|exact", help="What the chains sample.")
     ] = None,
     waveform: WaveformName = None,
+    model: ModelFile = None,
+    cluster: Cluster = None,
     device: DeviceName = None,
     seed: Seed = None,
     force: Force = False,
@@ -84,6 +99,8 @@ def infer(
             time=time,
             all=every,
             likelihood=likelihood,
+            model=model,
+            cluster=cluster,
             waveform=waveform,
             device=device,
             seed=seed,
@@ -148,11 +165,47 @@ def simulate(
 
 
 @app.command()
+def train(
+    config: Annotated[Path, typer.Option(metavar="FILE", help="TOML settings, with the [prior].")],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The HDF5 file to write.")],
+    keep: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep the simulations here, or reuse them.")
+    ] = None,
+    waveform: WaveformName = None,
+    cluster: Cluster = None,
+    device: DeviceName = None,
+    seed: Seed = None,
+    force: Force = False,
+) -> None:
+    """Train a model on a whole prior, for `infer --model` and `calibrate --model`.
+
+    The same command resumes an interrupted training.
+    """
+    from merganser.pipeline import training
+
+    with _refusing_bad_input(), progress_display() as progress:
+        report = training.train(
+            out,
+            config=config,
+            keep=keep,
+            waveform=waveform,
+            cluster=cluster,
+            device=device,
+            seed=seed,
+            force=force,
+            progress=progress,
+        )
+    show_training(report, out)
+
+
+@app.command()
 def calibrate(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The campaign's folder.")],
     injections: Annotated[int, typer.Option(metavar="N", help="How many sources.")] = 100,
     config: ConfigFile = None,
     waveform: WaveformName = None,
+    model: ModelFile = None,
+    cluster: Cluster = None,
     device: DeviceName = None,
     seed: Seed = None,
     force: Force = False,
@@ -168,6 +221,8 @@ def calibrate(
         summary = calibration.calibrate(
             out,
             injections=injections,
+            model=model,
+            cluster=cluster,
             config=config,
             waveform=waveform,
             device=device,

@@ -96,6 +96,17 @@ def show_campaign(summary: dict[str, Any], out: Path) -> None:
     _show_verdict(Console(markup=False, highlight=False), lines, summary)
 
 
+def show_training(report: dict[str, Any], out: Path) -> None:
+    lines = [
+        "{nodes} nodes and {rank} principal components, at a median SNR of {median_snr:.0f}",
+        "residual SNR² of fresh sources: median {median_residual_snr2:.2g}, "
+        "largest {largest_residual_snr2:.2g}",
+        "{wall_seconds:.1f} s, in {out}",
+    ]
+    text = "\n".join(lines).format(**report, out=out)
+    Console(markup=False, highlight=False).print(text, soft_wrap=True)
+
+
 def _show_verdict(console: Console, lines: list[str], summary: dict[str, Any]) -> None:
     console.print("\n".join(lines), soft_wrap=True)
     console.print(f"Verdict: {summary['verdict']}", style=f"bold {COLOURS[summary['verdict']]}")

@@ -92,10 +92,14 @@ class Recording:
         target, source = (x.between(start - half, end - half).channels for x in (self, other))
         target += factor * source
 
+    @staticmethod
+    def decimation(cadence: float) -> int:
+        """The factor by which `decimated` thins data of this cadence."""
+        return max(int(WORKING_CADENCE / cadence + 1e-6), 1)
+
     def decimated(self) -> Self:
         """The same data at no finer a cadence than needed, less the filter's transients."""
-        factor = int(WORKING_CADENCE / self.span.cadence + 1e-6)
-        if factor < 2:
+        if (factor := self.decimation(self.span.cadence)) == 1:
             return self
         count, beta = signal.kaiserord(160, 0.5 / factor)
         taps = signal.firwin(count | 1, 1 / factor, window=("kaiser", beta))

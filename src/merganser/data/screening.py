@@ -36,13 +36,18 @@ def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
             f"The data are exactly zero from t = {span.times[twice.argmax()]:.0f} s. "
             "Mark missing samples with NaN, or leave their rows out."
         )
-    usable = band[0], min(band[1], 0.35 / span.cadence)
-    if span.cadence > MAX_CADENCE or usable[1] < 2 * usable[0]:
+    usable = usable_band(band, span.cadence)
+    _check_noise_level(recording, needs_noise)
+    return usable
+
+
+def usable_band(band: Band, cadence: float) -> Band:
+    usable = band[0], min(band[1], 0.35 / cadence)
+    if cadence > MAX_CADENCE or usable[1] < 2 * usable[0]:
         raise InputError(
-            f"A cadence of {span.cadence:g} s is too coarse for [data] band. Give data with a "
+            f"A cadence of {cadence:g} s is too coarse for [data] band. Give data with a "
             f"sample at least every {min(MAX_CADENCE, 0.175 / band[0]):.3g} s."
         )
-    _check_noise_level(recording, needs_noise)
     return usable
 
 

@@ -15,6 +15,7 @@ from scipy import linalg
 
 from merganser.arrays import Array, Host
 from merganser.neural.layers import Dense, activation
+from merganser.neural.pca import Projection
 from merganser.neural.training import Losses, Schedule, train
 from merganser.runtime import in_batches
 
@@ -23,6 +24,8 @@ VALIDATION_SHARE = 1 / 11
 SCHEDULE = Schedule(learning_rate=3e-3, epochs=24, patience=16)
 #: Inputs of unit variance are scaled by this, so that their powers stay small.
 INPUT_SCALE = 0.4
+#: Further than this many σ from the training set's centre, the powers would swamp the regression.
+FARTHEST = 9.0
 
 
 class Location(eqx.Module):
@@ -78,8 +81,41 @@ class Examples(NamedTuple):
         return tuple(Examples(*(x[rows] for x in self)) for rows in (~held_out, held_out))
 
 
+class Regression(eqx.Module):
+    """A location layer that takes its inputs in any units."""
+
+    standardise: Projection
+    location: Location
+
+    def __call__(self, inputs: Float[Array, " inputs"]) -> Float[Array, " outputs"]:
+        context = jnp.clip(self.standardise(inputs), -FARTHEST, FARTHEST)
+        return self.location(context.astype(jnp.float32))
+
+    @classmethod
+    def fit(
+        cls,
+        examples: Examples,
+        sizes: tuple[int, int, int],
+        tolerance: float,
+        schedule: Schedule,
+        rng: np.random.Generator,
+    ) -> tuple[Self, Losses]:
+        """`sizes` are the degree, the width and the depth."""
+        inputs, target, weight = examples
+        standardise = Projection.whitening(inputs, weight)
+        context = np.asarray(standardise(inputs))
+        near = Examples(context, target, weight * (np.abs(context).max(axis=1) < FARTHEST))
+        start = Location.random(inputs.shape[1], target.shape[1], *sizes, rng)
+        location, losses = fit_location(start, near, tolerance, rng, schedule)
+        return cls(standardise, location), losses
+
+
 def fit_location(
-    location: Location, examples: Examples, tolerance: float, rng: np.random.Generator
+    location: Location,
+    examples: Examples,
+    tolerance: float,
+    rng: np.random.Generator,
+    schedule: Schedule = SCHEDULE,
 ) -> tuple[Location, Losses]:
     """Solve the readout by least squares.
 
@@ -100,7 +136,7 @@ def fit_location(
         _squared_error,
         lambda count: left.draw(count, rng),
         held_out.draw(VALIDATION_SIZE, rng),
-        SCHEDULE,
+        schedule,
     )
     solved = _solve_readout(replace(location, hidden=trained.hidden), examples)
     return solved, Losses(losses.training * loss, losses.validation * loss)

@@ -1,9 +1,10 @@
 """The learned density of a summary around its mean."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -17,15 +18,22 @@ from merganser.neural.location import VALIDATION_SIZE, Examples
 from merganser.neural.pca import Projection
 from merganser.neural.training import Losses, Schedule
 
-RANK_STEP = 48
+#: What the flow is given: the errors of a location layer, or the summary itself beside the observed
+#: coordinates or the physical parameters.
+Design = Literal["located", "observed", "physical"]
+
 LEAST_GAIN = 0.1  # nat
 FLOW_SCHEDULE = Schedule(learning_rate=1e-4, epochs=50, patience=1, steps=25, batch=256)
 LEARNED_NOISE_SCHEDULE = Schedule(learning_rate=3e-3, epochs=80, patience=20, steps=200, batch=256)
+PLAIN_SCHEDULE = Schedule(learning_rate=3e-3, epochs=100, patience=30, steps=200, batch=256)
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """Sizes of the networks, and the residual (in noise units) that the PCA may leave."""
+    """Sizes of the networks, and the residual (in noise units) that the PCA may leave.
+
+    `length` multiplies the epochs of training. A `corrected` mean has a second regression.
+    """
 
     pca_tolerance: float = 0.02
     location_degree: int = 6
@@ -33,6 +41,15 @@ class Architecture:
     flow_blocks: int = 3
     flow_width: int = 64
     depth: int = 2
+    design: Design = "located"
+    corrected: bool = False
+    length: int = 1
+    checkpoints: Path | None = None
+
+    def schedule(self, usual: Schedule, name: str) -> Schedule:
+        epochs, patience = usual.epochs * self.length, usual.patience * self.length
+        path = self.checkpoints and self.checkpoints / f"{name}.eqx"
+        return replace(usual, epochs=epochs, patience=patience, checkpoint=path)
 
 
 class NoiseDraws(NamedTuple):
@@ -62,7 +79,7 @@ class Surrogate(eqx.Module):
     """q(x | θ) = MAF(x − m(θ) | θ) for the summary x = compress(d) of whitened data d.
 
     It means something only in its training region: the ball |context| ≤ `radius`. A flow that is
-    the `identity` is skipped.
+    the `identity` is skipped. A plain flow has no m, and takes x over `scale`.
     """
 
     standardise: Projection
@@ -70,6 +87,7 @@ class Surrogate(eqx.Module):
     flow: MAF
     identity: bool = eqx.field(static=True)
     radius: Float[Array, ""]
+    scale: Float[Array, " rank"] | None = None
 
     def __call__(
         self, error: Float[Array, " rank"], parameters: Float[Array, " inputs"]
@@ -79,7 +97,9 @@ class Surrogate(eqx.Module):
         reach = jnp.linalg.norm(context) / self.radius
         if self.identity:
             return -0.5 * (x**2 + math.log(2 * math.pi)).sum(), reach
-        return self.flow.log_prob(x, context), reach
+        if self.scale is None:
+            return self.flow.log_prob(x, context), reach
+        return self.flow.log_prob(x / self.scale, context) - jnp.log(self.scale).sum(), reach
 
 
 def fit_surrogate(
@@ -97,8 +117,7 @@ def fit_surrogate(
     """
     standardise = Projection.whitening(parameters, weights)
     context = np.asarray(standardise(parameters))
-    sizes = architecture.flow_blocks, architecture.flow_width, architecture.depth
-    start = MAF.random(errors.shape[1], context.shape[1], *sizes, rng)
+    start = _random_flow(errors, context, architecture, rng)
     pools = [x @ compress.matrix for x in noise[:2]] if noise else [0 * errors[:1]] * 2
     white = noise.add_white if noise else True
     # Where m(θ) is far off, the cure is more simulations, not a wider likelihood.
@@ -108,16 +127,42 @@ def fit_surrogate(
         partial(_noisy, part, pool, white, rng)
         for part, pool in zip(examples.split(rng), pools, strict=True)
     )
-    schedule = LEARNED_NOISE_SCHEDULE if noise else FLOW_SCHEDULE
+    schedule = architecture.schedule(LEARNED_NOISE_SCHEDULE, "flow") if noise else FLOW_SCHEDULE
     flow, losses = fit_flow(
         start, training, validation((4 if noise else 1) * VALIDATION_SIZE), schedule
     )
     identity = not noise and bool(losses.validation[0] - np.nanmin(losses.validation) < LEAST_GAIN)
-    radius = np.quantile(
-        np.linalg.norm(context, axis=1), 0.999, weights=weights, method="inverted_cdf"
-    )
     flow = start if identity else flow
-    return Surrogate(standardise, compress, flow, identity, np.array(radius)), losses
+    return Surrogate(standardise, compress, flow, identity, _radius(context, weights)), losses
+
+
+def fit_plain_surrogate(
+    compress: Projection,
+    parameters: Float[Host, "rows inputs"],
+    summaries: Float[Host, "rows rank"],
+    noisy: bool,
+    weights: Float[Host, " rows"],
+    architecture: Architecture,
+    rng: np.random.Generator,
+) -> tuple[Surrogate, Losses]:
+    """Learn q(x | θ) with the MAF alone. Unless they are `noisy`, summaries get fresh noise."""
+    standardise = Projection.whitening(parameters, weights)
+    context = np.asarray(standardise(parameters))
+    variance = np.average(summaries**2, axis=0, weights=weights) + (not noisy)
+    scale = np.sqrt(variance).astype(np.float32)
+
+    def pairs(examples: Examples, count: int) -> tuple[Host, Host]:
+        x, inputs = _noisy(examples, 0 * summaries[:1], not noisy, rng, count)
+        return x / scale, inputs
+
+    training, validation = Examples(context, summaries, weights).split(rng)
+    flow, losses = fit_flow(
+        _random_flow(summaries, context, architecture, rng),
+        partial(pairs, training),
+        pairs(validation, 4 * VALIDATION_SIZE),
+        architecture.schedule(PLAIN_SCHEDULE, "flow"),
+    )
+    return Surrogate(standardise, compress, flow, False, _radius(context, weights), scale), losses
 
 
 def held_out_scores(
@@ -136,6 +181,18 @@ def held_out_scores(
 
 
 _to_noise = jax.jit(jax.vmap(MAF.to_noise, (None, 0, 0)))
+
+
+def _random_flow(
+    x: Host, context: Host, architecture: Architecture, rng: np.random.Generator
+) -> MAF:
+    sizes = architecture.flow_blocks, architecture.flow_width, architecture.depth
+    return MAF.random(x.shape[1], context.shape[1], *sizes, rng)
+
+
+def _radius(context: Host, weights: Host) -> Float[Host, ""]:
+    distance = np.linalg.norm(context, axis=1)
+    return np.array(np.quantile(distance, 0.999, weights=weights, method="inverted_cdf"))
 
 
 def _noisy(

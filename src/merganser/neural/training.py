@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
@@ -29,6 +30,7 @@ class Schedule:
     patience: int
     steps: int = 100
     batch: int = 128
+    checkpoint: Path | None = None
 
 
 class Losses(NamedTuple):
@@ -38,25 +40,49 @@ class Losses(NamedTuple):
     validation: Float[Host, " _epochs_and_start"]
 
 
+class _Progress(NamedTuple):
+    """What a checkpoint holds. The losses of the epochs to come are NaN."""
+
+    epochs: int
+    model: Any
+    state: optax.OptState
+    best: Any
+    losses: Losses
+
+
 def train(
     model: Model, loss: Loss, draw: Callable[[int], Batch], validation: Batch, schedule: Schedule
 ) -> tuple[Model, Losses]:
-    """Train on fresh samples from `draw(count)`. The best model may be the one given."""
-    state = _start(model)
-    best, trained, validated = model, [], [float(_mean_loss(model, loss, validation))]
+    """Train on fresh samples from `draw(count)`. The best model may be the one given.
+
+    Epochs in a checkpoint only draw their samples, so a resumed run ends as an unbroken one does.
+    """
+    losses = Losses(*(np.full(schedule.epochs + extra, np.nan) for extra in (0, 1)))
+    losses.validation[0] = _mean_loss(model, loss, validation)
+    progress, path = _Progress(0, model, _start(model), model, losses), schedule.checkpoint
+    if path and path.exists():
+        progress = eqx.tree_deserialise_leaves(path, progress)
+    done, model, state, best, (trained, validated) = progress
     for epoch in range(schedule.epochs):
-        rate = schedule.learning_rate * (1 + np.cos(np.pi * epoch / schedule.epochs)) / 2
         samples = draw(schedule.steps * schedule.batch)
-        batches = tuple(x.reshape(schedule.steps, schedule.batch, *x.shape[1:]) for x in samples)
-        model, state, mean = _epoch(model, state, loss, batches, np.array(rate, np.float32))
-        trained.append(float(mean))
-        validated.append(float(_mean_loss(model, loss, validation)))
-        epochs_since_best = len(validated) - 1 - np.nanargmin(validated)
-        if epochs_since_best == 0:
-            best = model
-        elif epochs_since_best >= schedule.patience:
+        if epoch >= done:
+            rate = schedule.learning_rate * (1 + np.cos(np.pi * epoch / schedule.epochs)) / 2
+            batches = tuple(x.reshape(schedule.steps, -1, *x.shape[1:]) for x in samples)
+            model, state, trained[epoch] = _epoch(
+                model, state, loss, batches, np.array(rate, np.float32)
+            )
+            validated[epoch + 1] = _mean_loss(model, loss, validation)
+            best = model if np.nanargmin(validated) == epoch + 1 else best
+            if path:
+                _save(path, _Progress(epoch + 1, model, state, best, Losses(trained, validated)))
+        if epoch + 1 - np.nanargmin(validated[: epoch + 2]) >= schedule.patience:
             break
-    return best, Losses(np.array(trained), np.array(validated))
+    return best, Losses(trained[: epoch + 1], validated[: epoch + 2])
+
+
+def _save(path: Path, progress: _Progress) -> None:
+    eqx.tree_serialise_leaves(new := path.with_suffix(".new"), progress)
+    new.replace(path)
 
 
 @eqx.filter_jit

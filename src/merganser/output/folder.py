@@ -14,7 +14,7 @@ def staged(folder: Path, names: Sequence[str], force: bool) -> Iterator[Path]:
 
     Other files in `folder` are left alone. The last name is the first to go and the last to appear.
     """
-    _refuse_to_overwrite(folder, names, force)
+    refuse_to_overwrite(folder, names, force)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(prefix=".partial-", dir=folder)
@@ -24,7 +24,7 @@ def staged(folder: Path, names: Sequence[str], force: bool) -> Iterator[Path]:
         ) from error
     with scratch:
         yield Path(scratch.name)
-        _refuse_to_overwrite(folder, names, force)
+        refuse_to_overwrite(folder, names, force)
         remove(folder, names)
         for name in names:
             if (new := Path(scratch.name, name)).exists():
@@ -36,7 +36,7 @@ def remove(folder: Path, names: Sequence[str]) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-def _refuse_to_overwrite(folder: Path, names: Sequence[str], force: bool) -> None:
+def refuse_to_overwrite(folder: Path, names: Sequence[str], force: bool) -> None:
     for path in (folder / name for name in reversed(names)):
         if path.is_dir():
             raise InputError(f"{path} is a folder, where a file must go. Choose another --out.")

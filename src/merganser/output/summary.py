@@ -1,6 +1,7 @@
 """The contents of `summary.json`."""
 
 import platform
+from collections import Counter
 from importlib.metadata import version
 from typing import Any
 
@@ -14,22 +15,29 @@ from merganser.output.draws import unwrap
 from merganser.sampling.importance import efficiency
 
 FORMAT_VERSION = 1
-NO_SOURCE = "No merger stands out of the noise and the glitches, at the times asked for."
+REASONS = {
+    "no_source": ["No merger stands out of the noise and the glitches, at the times asked for."],
+    "unverified": ["A noisy simulator has no exact likelihood to check the network against."],
+}
 
 
 def summarise(findings: Findings, snr: float) -> dict[str, Any]:
     """Plain JSON values. Figures that a run did not reach are null; `snr` is the search's."""
     checks = {check.name: check for check in findings.checks}
     failed = [check for check in findings.checks if not check.passed]
-    verdict = "no_source" if not checks else "failed" if failed else "passed"
-    posterior = findings.posterior
+    posterior, own = findings.posterior, findings.own_calls
+    verified = posterior if posterior and posterior.verified else None
+    verdict = (
+        "failed" if failed else "passed" if verified else "unverified" if checks else "no_source"
+    )
+    reasons = [check.advice for check in failed] + REASONS.get(verdict, [])
     return {
         "format_version": FORMAT_VERSION,
         "verdict": verdict,
-        "reasons": list(dict.fromkeys(check.advice for check in failed)) if checks else [NO_SOURCE],
+        "reasons": list(dict.fromkeys(reasons)),
         "checks": {name: _describe(check) for name, check in checks.items()},
         "snr": float(np.median(posterior.snr) if posterior else snr),
-        "importance_efficiency": posterior and efficiency(posterior.log_weight),
+        "importance_efficiency": verified and efficiency(verified.log_weight),
         **{
             name: _finite(checks[name].value) if name in checks else None
             for name in ("pareto_k", "effective_sample_size", "r_hat")
@@ -39,6 +47,12 @@ def summarise(findings: Findings, snr: float) -> dict[str, Any]:
         "nan_log_densities": posterior and posterior.not_a_number,
         "rounds": findings.rounds,
         "simulator_calls": findings.simulator_calls,
+        "own_simulator": own
+        and {
+            "calls": own.count,
+            "failures": len(own.failures),
+            "commonest_failures": dict(Counter(own.failures).most_common(5)),
+        },
         "sky_modes": _sky_modes(posterior) if posterior else [],
         "parameters": _intervals(posterior.variables) if posterior else {},
         "versions": {"python": platform.python_version()}

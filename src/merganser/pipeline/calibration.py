@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,11 @@ from merganser.output.campaign import Record, calibration_plot, summarise_campai
 from merganser.output.events import write_json
 from merganser.output.folder import remove, staged
 from merganser.output.summary import summarise
+from merganser.pipeline.cluster import Cluster, workers
 from merganser.pipeline.configuration import Config, load_settings, to_toml
-from merganser.pipeline.inference import analyse
 from merganser.pipeline.loading import prior_of, scene_of, search_prior_of
-from merganser.pipeline.searching import choose_merger, survey_scene
+from merganser.pipeline.planning import Planner
+from merganser.pipeline.searching import survey_scene, wanted_merger
 from merganser.pipeline.settings import GapSettings, GlitchSettings, Settings, SimulationSettings
 from merganser.pipeline.simulation import draw_streams, setting_of, waveform_of
 from merganser.progress import Progress, silent
@@ -43,8 +45,10 @@ def calibrate(
     injections: int = 100,
     config: Config = None,
     waveform: str | None = None,
+    model: str | Path | None = None,
     device: str | None = None,
     seed: int | None = None,
+    cluster: Cluster = None,
     force: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -55,36 +59,39 @@ def calibrate(
 
     >>> calibrate("runs/campaign", injections=200, seed=1)["combined_p_value"]
     """
-    settings, out = load_settings(config, waveform=waveform, device=device, seed=seed), Path(out)
+    settings = load_settings(config, waveform=waveform, model=model, device=device, seed=seed)
+    out = Path(out)
     _check(settings, injections)
-    with computing(settings.device):
-        bank, runs = prepare(settings), []
+    with computing(settings.device), workers(cluster, settings.device) as spread:
+        prepare(settings)
         _claim(out, settings, injections, force)
-        for number in range(injections):
-            progress("injections", number / injections)
-            path = _record_path(out, number)
-            if not path.exists():
-                record = run_injection(settings, bank, number)
-                with staged(path.parent, [path.name], force=False) as scratch:
-                    write_json(scratch / path.name, record)
-            runs.append(json.loads(path.read_text()))
-    summary = summarise_campaign(runs)
+        paths = [_record_path(out, number) for number in range(injections)]
+        due = [number for number, path in enumerate(paths) if not path.exists()]
+        progress("injections", 1 - len(due) / injections)
+        for done, (index, record) in enumerate(spread(partial(run_injection, settings), due), 1):
+            with staged((path := paths[due[index]]).parent, [path.name], force=False) as scratch:
+                write_json(scratch / path.name, record)
+            progress("injections", 1 - (len(due) - done) / injections)
+    summary = summarise_campaign([json.loads(path.read_text()) for path in paths])
     with staged(out, FILES, force=True) as scratch:
         calibration_plot(summary).savefig(scratch / FILES[0], dpi=100)
         write_json(scratch / FILES[1], summary)
     return summary
 
 
+@lru_cache(maxsize=1)
 def prepare(settings: Settings) -> MatchedFilter:
     """The template bank. Settings that no injection could run under are refused here."""
     (span, instrument), rng = setting_of(settings.simulation), np.random.default_rng(0)
     noise = draw_streams([], settings.simulation, span, instrument, waveform_of(settings), rng)
     scene = scene_of(Recording(span, TO_AET @ noise["obs"], instrument), settings)
+    Planner.checked(scene, settings)
     return Survey(scene, search_prior_of(settings.prior, (span.start, span.end))).filter
 
 
-def run_injection(settings: Settings, bank: MatchedFilter, number: int) -> Record:
+def run_injection(settings: Settings, number: int) -> Record:
     """One source and its noise depend on the seed and its number alone."""
+    bank = prepare(settings)
     started, rng = time.perf_counter(), np.random.default_rng([settings.seed, number])
     span, instrument = setting_of(settings.simulation)
     truth = prior_of(settings.prior, (span.start, span.end)).draw(rng)
@@ -114,11 +121,11 @@ def _analyse_blind(
     scene = scene_of(recording, settings)
     best_snr = survey_scene(scene, settings, silent, bank).best_snr
     findings, ranks, waveform = Findings([]), {}, None
-    if merger := choose_merger(scene, "loudest"):
-        segment, plan, findings = analyse(scene, merger, settings, silent)
-        waveform = merger.fit.waveform
+    if merger := wanted_merger(scene, settings):
+        task = Planner.checked(scene, settings).task(merger)
+        findings, waveform = task.run(silent), merger.fit.waveform
         if findings.posterior:
-            ranks = truth_ranks(truth, findings.posterior, plan.prior, segment, waveform)
+            ranks = truth_ranks(truth, findings.posterior, task.plan.prior, task.segment, waveform)
     summary = summarise(findings, best_snr)
     failed = {name: x["value"] for name, x in summary["checks"].items() if not x["passed"]}
     extra = {"failed_checks": failed, "waveform": waveform and waveform.name, "ranks": ranks}

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from merganser.errors import InputError
 from merganser.lisa.ephemeris import OrbitModel
+from merganser.output.model_file import load_model_settings
 from merganser.pipeline.limits import Entry
 from merganser.pipeline.settings import EXAMPLES, Section, Settings
 
@@ -31,12 +32,21 @@ def load_settings(source: Config, **overrides: Any) -> Settings:
     """
     path = Path(source) if isinstance(source, str | Path) else None
     tables = _read(Path(source)) if isinstance(source, str | Path) else dict(source or {})
+    folder = path.parent if path else Path()
+    if isinstance(model := tables.get("model"), str | Path) and model:
+        tables["model"] = str((folder / model).resolve())
     tables |= {key: value for key, value in overrides.items() if value is not None}
+    if isinstance(model := tables.get("model"), str | Path) and model:
+        tables = _over_the_models(tables, Path(model))
     try:
         settings = Settings.model_validate(tables)
     except ValidationError as error:
         raise InputError((f"{path}: " if path else "") + _explain(error.errors()[0])) from error
-    return _with_absolute_paths(settings, path.parent if path else Path())
+    return _with_absolute_paths(settings, folder)
+
+
+def settings_of_model(path: str | Path) -> Settings:
+    return load_settings(tomllib.loads(load_model_settings(path)))
 
 
 def to_toml(section: Section) -> str:
@@ -73,6 +83,17 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is not TOML in UTF-8: {error}. `merganser config` prints a valid file."
         ) from error
+
+
+def _over_the_models(tables: dict[str, Any], model: Path) -> dict[str, Any]:
+    """The same tables, with the model's own values for what they leave out."""
+    stored = tomllib.loads(load_model_settings(model))
+    for name in ("data", "noise", "prior", "network", "simulation"):
+        if isinstance(given := tables.get(name, {}), dict):
+            tables[name] = stored[name] | given
+    if tables.get("waveform", "auto") == "auto":
+        tables["waveform"] = stored["waveform"]
+    return tables | {"model": str(model.resolve())}
 
 
 def _with_absolute_paths(settings: Settings, folder: Path) -> Settings:

@@ -1,29 +1,30 @@
 """The main job: from a file to a verified posterior."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from merganser.analysis.learned_noise import OffSource
-from merganser.analysis.merger import Findings, Plan, analyse_merger
-from merganser.analysis.scene import REACH, Merger, Scene
+from merganser.analysis.merger import Findings
+from merganser.analysis.own_simulator import OwnSimulator
+from merganser.analysis.scene import REACH, Merger
 from merganser.analysis.survey import Survey
 from merganser.data.formats import Data
-from merganser.data.segment import Segment
 from merganser.errors import InputError
 from merganser.output.draws import as_tree
 from merganser.output.events import list_events, write_json, write_spectrum
-from merganser.output.folder import remove, staged
+from merganser.output.folder import refuse_to_overwrite, remove, staged
 from merganser.output.model_file import save_model
 from merganser.output.plots import corner_plot
 from merganser.output.summary import FORMAT_VERSION, summarise
+from merganser.parallel import Spread, in_turn
+from merganser.pipeline.cluster import Cluster, workers
 from merganser.pipeline.configuration import Config, load_settings, to_toml
-from merganser.pipeline.loading import effort_of, load_scene, merger_times, population_of, prior_of
-from merganser.pipeline.searching import choose_merger, survey_scene
-from merganser.pipeline.settings import Settings
+from merganser.pipeline.loading import load_scene
+from merganser.pipeline.planning import Planner, Task
+from merganser.pipeline.searching import survey_scene, wanted_merger
 from merganser.pipeline.stages import Stopwatch
 from merganser.progress import Progress, silent
 from merganser.runtime import computing, platform
@@ -58,15 +59,19 @@ def infer(
     all: bool = False,
     likelihood: str | None = None,
     waveform: str | None = None,
+    model: str | Path | None = None,
     device: str | None = None,
     seed: int | None = None,
+    simulator: OwnSimulator | None = None,
+    cluster: Cluster = None,
     force: bool = False,
     progress: Progress = silent,
 ) -> Result:
     """Write the posterior of the loudest merger, of the one near `time`, or of `all`, into `out`.
 
-    The arguments from `time` to `seed` override the configuration. Bad input raises `InputError`;
-    no source and a failed check are verdicts.
+    The arguments from `time` to `seed` override the configuration. A `cluster` shares out the calls
+    of your own `simulator`, or else the mergers. Bad input raises `InputError`; no source and a
+    failed check are verdicts.
 
     >>> result = infer("spritz.h5", "runs/spritz")
     >>> result.verdict, result.posterior["chirp_mass"].median()
@@ -75,14 +80,19 @@ def infer(
         raise InputError("--time and --all both choose the merger. Give one.")
     stopwatch, out = Stopwatch(progress), Path(out)
     overrides = {"likelihood": likelihood, "waveform": waveform, "device": device, "seed": seed}
-    settings = load_settings(config, merger="all" if all else time, **overrides)
+    settings = load_settings(config, merger="all" if all else time, model=model, **overrides)
     scene = load_scene(data, settings)
-    with staged(out, FILES, force) as scratch, computing(settings.device):
-        job = _Job(settings, survey_scene(scene, settings, stopwatch), stopwatch)
-        if settings.merger == "all" and scene.completed:
-            result = job.every_merger(scratch, out, force)
-        else:
-            result = job.one_merger(choose_merger(scene, settings.merger), scratch, out)
+    with (
+        computing(settings.device),
+        workers(cluster, settings.device) as spread,
+    ):
+        planner = Planner.checked(scene, settings, simulator, spread)
+        with staged(out, FILES, force) as scratch:
+            job = _Job(planner, survey_scene(scene, settings, stopwatch), stopwatch)
+            if settings.merger == "all" and scene.completed:
+                result = job.every_merger(in_turn if simulator else spread, scratch, out, force)
+            else:
+                result = job.one_merger(wanted_merger(scene, settings), scratch, out)
     if force:
         # Those of an earlier run on all mergers would pass for this one's.
         for folder in set(out.glob("merger-[0-9]*/")) - {each.folder for each in result.mergers}:
@@ -90,52 +100,44 @@ def infer(
     return result
 
 
-def analyse(
-    scene: Scene, merger: Merger, settings: Settings, progress: Progress
-) -> tuple[Segment, Plan, Findings]:
-    """One merger's window, what was asked of it, and what was found."""
-    off_source = settings.noise.learn == "off_source"
-    learned = OffSource(scene.off_source(merger)) if off_source else population_of(settings.noise)
-    prior = prior_of(settings.prior, merger_times(scene, settings))
-    segment, plan = (
-        scene.around(merger),
-        Plan(prior, settings.likelihood, effort_of(settings), learned),
-    )
-    rng = np.random.default_rng(settings.seed)
-    return segment, plan, analyse_merger(segment, merger.fit, plan, rng, progress)
-
-
 @dataclass(frozen=True)
 class _Job:
     """What follows the search. Files go to `scratch`, which then becomes `out`."""
 
-    settings: Settings
+    planner: Planner
     survey: Survey
     stopwatch: Stopwatch
 
-    def every_merger(self, scratch: Path, out: Path, force: bool) -> Result:
-        scene, results = self.survey.scene, []
-        folders = [out / f"merger-{number}" for number in range(1, len(scene.completed) + 1)]
-        for merger, folder in zip(scene.completed, folders, strict=True):
-            with staged(folder, FILES, force) as own:
-                results.append(self.one_merger(merger, own, folder))
-        events = list_events(scene)
-        for entry, result in zip(events["mergers"], results, strict=False):
+    def every_merger(self, spread: Spread, scratch: Path, out: Path, force: bool) -> Result:
+        scene, results = self.survey.scene, {}
+        tasks = [self.planner.task(merger) for merger in scene.completed]
+        folders = [out / f"merger-{number + 1}" for number in range(len(tasks))]
+        for folder in folders:
+            refuse_to_overwrite(folder, FILES, force)
+        progress = self.stopwatch if spread is in_turn else silent
+        self.stopwatch("mergers", 0.0)
+        for index, findings in spread(partial(Task.run, progress=progress), tasks):
+            with staged(folders[index], FILES, force) as own:
+                results[index] = self._write(tasks[index], findings, own, folders[index])
+            self.stopwatch("mergers", len(results) / len(tasks))
+        events, ordered = list_events(scene), [results[index] for index in range(len(tasks))]
+        for entry, result in zip(events["mergers"], ordered, strict=False):
             entry |= {"folder": result.folder.name, "verdict": result.verdict}
-        verdict = "failed" if any(result.verdict != "passed" for result in results) else "passed"
+        verdict = max((x.verdict for x in ordered), key=["passed", "unverified", "failed"].index)
         summary = self._finish(
             {"format_version": FORMAT_VERSION, "verdict": verdict, **events}, scratch
         )
-        return Result(out, summary, mergers=tuple(results))
+        return Result(out, summary, mergers=tuple(ordered))
 
     def one_merger(self, merger: Merger | None, scratch: Path, out: Path) -> Result:
-        scene, posterior = self.survey.scene, None
         if merger is None:
-            nothing = summarise(Findings([]), self.survey.best_snr) | list_events(scene)
+            nothing = summarise(Findings([]), self.survey.best_snr) | list_events(self.survey.scene)
             return Result(out, self._finish(nothing, scratch))
+        task = self.planner.task(merger)
+        return self._write(task, task.run(self.stopwatch), scratch, out)
 
-        fit = merger.fit
-        segment, _, findings = analyse(scene, merger, self.settings, self.stopwatch)
+    def _write(self, task: Task, findings: Findings, scratch: Path, out: Path) -> Result:
+        scene, segment, fit, posterior = self.survey.scene, task.segment, task.fit, None
 
         self.stopwatch("write", 0.0)
         start, end = segment.span.start, segment.span.end
@@ -148,7 +150,7 @@ class _Job:
         }
         write_spectrum(scratch / "spectrum.csv", segment)
         if findings.model:
-            save_model(scratch / "model.h5", findings.model, to_toml(self.settings))
+            save_model(scratch / "model.h5", findings.model, to_toml(self.planner.settings))
         if findings.posterior:
             tree = as_tree(findings.posterior, summary["verdict"])
             tree.to_netcdf(scratch / "posterior.nc", engine="h5netcdf")
@@ -159,12 +161,12 @@ class _Job:
     def _finish(self, summary: dict[str, Any], scratch: Path) -> dict[str, Any]:
         self.stopwatch("write", 1.0)
         summary = summary | {
-            "likelihood": self.settings.likelihood,
+            "likelihood": self.planner.settings.likelihood,
             "device": platform(),
             "search_templates": self.survey.filter.templates,
             "wall_seconds": sum(self.stopwatch.seconds.values()),
             "stage_seconds": dict(self.stopwatch.seconds),
         }
-        (scratch / "config.toml").write_text(to_toml(self.settings), encoding="utf-8")
+        (scratch / "config.toml").write_text(to_toml(self.planner.settings), encoding="utf-8")
         write_json(scratch / "summary.json", summary)
         return summary

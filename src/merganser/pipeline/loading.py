@@ -7,6 +7,7 @@ from merganser.analysis.learned_noise import GlitchPopulation
 from merganser.analysis.prior import Marginal, Prior
 from merganser.analysis.scene import REACH, Scene, Setup
 from merganser.analysis.zoom import Effort
+from merganser.data.conditioning import Band
 from merganser.data.formats import Data, read_recording
 from merganser.data.mojito import read_orbit_file
 from merganser.data.recording import Interval, Recording
@@ -14,7 +15,7 @@ from merganser.data.screening import screen
 from merganser.data.tables import read_spectrum
 from merganser.errors import InputError
 from merganser.lisa.ephemeris import AnalyticOrbits, Ephemeris
-from merganser.lisa.instrument import Generation
+from merganser.lisa.instrument import Generation, Instrument
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.source import Binary
 from merganser.lisa.waveform import WAVEFORMS
@@ -31,7 +32,7 @@ def load_scene(data: Data, settings: Settings) -> Scene:
     """Read and screen the data. Nothing has been found in the scene yet."""
     generation, orbits = (
         GENERATIONS.get(settings.data.tdi_generation),
-        _orbits(settings.data.orbits),
+        orbits_of(settings.data.orbits),
     )
     return scene_of(read_recording(data, generation=generation, orbits=orbits), settings)
 
@@ -45,20 +46,25 @@ def scene_of(recording: Recording, settings: Settings) -> Scene:
     band = screen(recording, options.band, needs_noise=noise.model == "estimated")
     if (channels := len(options.channels)) > len(recording.channels):
         raise InputError('The data have no T channel. Set [data] channels = "AE".')
-    spectrum = None if noise.model == "estimated" else Spectrum(recording.instrument)
-    if noise.table:
-        spectrum = read_spectrum(Path(noise.table), recording.instrument, band, channels)
+    spectrum = spectrum_of(settings, recording.instrument, band)
     window = options.before_merger + min(options.after_merger, 0), max(options.after_merger, 0)
     scene = Scene(
         recording, Setup(band, *window, spectrum, channels, WAVEFORMS.get(settings.waveform))
     )
     (start, end), times = merger_times(scene, settings), settings.prior.coalescence_time
-    if isinstance(times, Entry) and (times.high < start or times.low > end):
+    if isinstance(times, Entry) and not settings.model and (times.high < start or times.low > end):
         raise InputError(
             f"[prior] coalescence_time misses the times of the data, {start:.0f} to {end:.0f} s. "
             "For a merger after their end, give its --time."
         )
     return scene
+
+
+def spectrum_of(settings: Settings, instrument: Instrument, band: Band) -> Spectrum | None:
+    """Nothing, if it is to be estimated."""
+    if table := settings.noise.table:
+        return read_spectrum(Path(table), instrument, band, len(settings.data.channels))
+    return None if settings.noise.model == "estimated" else Spectrum(instrument)
 
 
 def merger_times(scene: Scene, settings: Settings) -> Interval:
@@ -90,9 +96,10 @@ def search_prior_of(settings: PriorSettings, times: Interval) -> Prior:
 
 
 def effort_of(settings: Settings) -> Effort:
-    architecture = Architecture(**settings.network.model_dump())
-    sizes = settings.training.model_dump() | settings.sampler.model_dump()
-    return Effort(**sizes, architecture=architecture)
+    training = settings.training
+    architecture = Architecture(**settings.network.model_dump(), length=training.length)
+    sizes = settings.sampler.model_dump()
+    return Effort(training.simulations, training.max_rounds, **sizes, architecture=architecture)
 
 
 def population_of(noise: NoiseSettings) -> GlitchPopulation | None:
@@ -103,7 +110,7 @@ def population_of(noise: NoiseSettings) -> GlitchPopulation | None:
     )
 
 
-def _orbits(setting: str) -> Ephemeris | None:
+def orbits_of(setting: str) -> Ephemeris | None:
     match setting:
         case "from_file":
             return None

@@ -16,6 +16,7 @@ from merganser.output.events import list_events, write_json
 from merganser.output.folder import staged
 from merganser.output.summary import FORMAT_VERSION
 from merganser.pipeline.configuration import Config, load_settings
+from merganser.pipeline.limits import Entry
 from merganser.pipeline.loading import (
     TIME_TOLERANCE,
     load_scene,
@@ -82,6 +83,16 @@ def survey_scene(
         survey.seek_inspiral(time_left)
     settle(scene, population_of(settings.noise), progress)
     return survey
+
+
+def wanted_merger(scene: Scene, settings: Settings) -> Merger | None:
+    """The one that the settings ask for. A stored model asks for the loudest at its own epoch."""
+    times = settings.prior.coalescence_time
+    if not (settings.model and settings.merger == "loudest" and isinstance(times, Entry)):
+        return choose_merger(scene, settings.merger)
+    low, high = times.low - TIME_TOLERANCE, times.high + TIME_TOLERANCE
+    near = [merger for merger in scene.completed if low < merger.fit.arrival < high]
+    return max(near, key=lambda merger: merger.fit.snr, default=None)
 
 
 def choose_merger(scene: Scene, which: str | float) -> Merger | None:

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from merganser.analysis.prior import ISOTROPIC, Shape
+from merganser.neural.surrogate import Design
 from merganser.pipeline.limits import Entry, Limits, read_entry
 from merganser.runtime import Device
 
@@ -145,6 +146,8 @@ class PriorSettings(Section):
 
 
 class NetworkSettings(Section):
+    design: Design = "located"
+    """The flow: "located" has a location layer. "observed" and "physical" are plain MAFs."""
     pca_tolerance: Annotated[Number, _between(1e-4, 1, "noise units")] = 0.02
     """The residual that the PCA may leave, in noise units."""
     location_degree: Annotated[Whole, _between(1, 10, "a degree")] = 6
@@ -164,6 +167,10 @@ class TrainingSettings(Section):
     """New sources in each round."""
     max_rounds: Annotated[Whole, _between(1, 20, "rounds")] = 8
     """Rounds stop as soon as the checks pass, or after this many."""
+    prior_simulations: Annotated[Whole, _between(1024, 200_000, "sources")] = 22_000
+    """For `merganser train`: sources from the prior. One in eleven is held out for validation."""
+    length: Annotated[Whole, _between(1, 1000, "a factor")] = 1
+    """Multiplies the epochs of every network that is trained."""
 
 
 class SamplerSettings(Section):
@@ -269,6 +276,8 @@ class Settings(Section):
     """IMRPhenomD, HM, XAS or XHM. "auto" is IMRPhenomD, or IMRPhenomHM if higher modes show."""
     likelihood: Literal["neural", "exact"] = "neural"
     """What the chains sample: "neural", or "exact" for the slower classical baseline."""
+    model: str = ""
+    """A file from `merganser train` to use in place of training. It sets the defaults."""
     device: Device = "auto"
     """Where JAX computes: "cpu", "gpu", or "auto" for a GPU if there is one."""
     merger: Literal["loudest", "all"] | Annotated[Number, _WHEN] = "loudest"
@@ -292,4 +301,6 @@ class Settings(Section):
     def _learned_noise_needs_the_flow(self) -> Self:
         if self.likelihood == "exact" and self.noise.learn != "nothing":
             raise ValueError('[noise] learn has no exact likelihood: use likelihood = "neural"')
+        if self.network.design != "located" and self.noise.learn != "nothing":
+            raise ValueError('[noise] learn needs [network] design = "located"')
         return self

@@ -17,7 +17,8 @@ from merganser.sampling.mixture import Mixture
 from merganser.sampling.modes import Modes
 from merganser.sampling.target import Target, evaluate
 
-COMPONENTS = 32
+#: A mixture has this many components, or the second number if modes would take over half.
+COMPONENTS, MOST_COMPONENTS = 32, 128
 CHAINS_PER_BATCH = 32
 DRAWS_PER_BLOCK = 16
 STAGE_DRAWS = 4096
@@ -85,14 +86,16 @@ class Chains:
             log_weight = log_weight * 0.8
         positions = rng.permutation(points[resample(log_weight, count, rng)])
 
+        size = COMPONENTS if len(modes.turns) <= COMPONENTS // 2 else MOST_COMPONENTS
+
         def tuning(view: int) -> Tuning:
             rough = modes.seen_in(atlas, view, rng).widened(width)
-            spares = rng.choice(enter(atlas, positions, view)[0], COMPONENTS - len(rough.mean))
+            spares = rng.choice(enter(atlas, positions, view)[0], size - len(rough.mean))
             factor = np.concatenate([rough.factor, rough.factor[rough.log_terms(spares).argmax(1)]])
-            mixture = Mixture.build(np.ones(COMPONENTS), np.vstack([rough.mean, spares]), factor)
+            mixture = Mixture.build(np.ones(size), np.vstack([rough.mean, spares]), factor)
             leapfrogs = np.array(6 if target.differentiable else 1)
             mixtures = tuple(map(mixture.marginal, block_masks(atlas, view)))
-            return Tuning(mixtures, np.full(COMPONENTS, 0.15), leapfrogs)
+            return Tuning(mixtures, np.full(size, 0.15), leapfrogs)
 
         tunings = tuple(map(tuning, range(VIEWS)))
         return cls(
@@ -100,7 +103,17 @@ class Chains:
         )
 
     def at(self, temperature: float) -> Self:
-        return replace(self, temperature=temperature)
+        """Many components get too few draws to shrink by themselves, so they are scaled."""
+        scale = np.sqrt(temperature / self.temperature) if self._crowded else 1.0
+        tunings = tuple(
+            tuning._replace(mixtures=tuple(mixture.widened(scale) for mixture in tuning.mixtures))
+            for tuning in self.tunings
+        )
+        return replace(self, tunings=tunings, temperature=temperature)
+
+    @property
+    def _crowded(self) -> bool:
+        return len(self.tunings[0].step_size) > COMPONENTS
 
     def adapt(
         self, stages: int, rng: np.random.Generator, effort: int = 1
@@ -121,13 +134,14 @@ class Chains:
     ) -> Self:
         """Fit each view's mixtures to some draws, and favour the view that fits them better."""
         tunings, fits, atlas = [], [], self.target.atlas
+        kept = self.anchors, *[self.anchors * self._crowded] * 3
         for view, tuning in enumerate(self.tunings):
             (points, turns), mixtures = enter(atlas, positions, view), tuning.mixtures
             for _ in range(passes):
                 mixtures = tuple(
                     mixture.refit(points[:, mask], anchors, rng)
                     for mixture, mask, anchors in zip(
-                        mixtures, block_masks(atlas, view), (self.anchors, 0, 0, 0), strict=True
+                        mixtures, block_masks(atlas, view), kept, strict=True
                     )
                 )
             tunings.append(tuning._replace(mixtures=mixtures))

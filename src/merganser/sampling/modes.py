@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy import special
 
 from merganser.arrays import Host
 from merganser.sampling.atlas import Atlas, enter, leave
@@ -36,10 +37,11 @@ class Modes(NamedTuple):
         weight, mean = np.exp(narrow.log_weight), narrow.mean
         mixture = Mixture.build(np.tile(weight, 2), np.tile(mean, (2, 1)), factor)
         points = mixture.draw(count, rng)
-        turns = self.turns[mixture.log_terms(points).argmax(axis=1) % len(mean)]
+        terms = np.vstack([mixture.log_terms(x) for x in np.array_split(points, 1 + count // 512)])
+        turns = self.turns[terms.argmax(axis=1) % len(mean)]
         turns = np.where(rng.random(count) < NEW_SHEET_SHARE, rng.random(count), turns)
         positions, log_volume = leave(atlas, points, turns)
-        return positions, mixture.log_prob(points) - log_volume
+        return positions, special.logsumexp(terms, axis=1) - log_volume
 
     def seen_in(self, atlas: Atlas, view: int, rng: np.random.Generator) -> Mixture:
         """The same Gaussians in any view, from how it maps a small cloud around each."""

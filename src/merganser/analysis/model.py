@@ -1,0 +1,105 @@
+"""A trained likelihood, as functions of the physical parameters."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float
+
+from merganser.analysis.chart import Position
+from merganser.analysis.likelihoods import OVERREACH, NeuralTarget
+from merganser.analysis.nodes import Nodes
+from merganser.analysis.prior import Prior
+from merganser.analysis.simulator import Simulator
+from merganser.arrays import Array, Host, Scalar
+from merganser.errors import InputError
+from merganser.lisa.source import Source
+from merganser.neural.surrogate import History
+from merganser.sampling.modes import Modes
+from merganser.sampling.target import restrict
+
+#: Values by the names of `Source`. Those that the prior fixes may be left out.
+Parameters = Mapping[str, Scalar]
+
+
+class Model(NamedTuple):
+    """A trained likelihood, the simulator behind it, its peaks, its training record and its nodes.
+
+    A model from `train` has seen no data, and so has no peaks.
+
+    >>> model = merganser.load_model("runs/first/model.h5")
+    >>> value, gradient = jax.jit(jax.value_and_grad(model.log_likelihood))(parameters)
+    """
+
+    likelihood: NeuralTarget
+    simulator: Simulator
+    history: History
+    modes: Modes | None = None
+    nodes: Nodes | None = None
+
+    @property
+    def prior(self) -> Prior:
+        return self.likelihood.chart.prior
+
+    @property
+    def free(self) -> list[str]:
+        """The names of the parameters that the prior does not fix."""
+        return [name for name, each in self.prior._asdict().items() if not each.fixed]
+
+    def log_likelihood(self, parameters: Parameters) -> Float[Array, ""]:
+        """(d|h) − (h|h)/2 of one source, in pure JAX. It is −∞ where the model was not trained."""
+        if self.modes is None:
+            raise InputError(
+                "A model from `train` has no data. Load the model.h5 of `infer --model` instead."
+            )
+        value = self.likelihood.log_likelihoods(self.position(parameters))[0][0]
+        return restrict(value, self.covers(parameters))
+
+    def log_likelihood_of_array(self, values: Float[Array, " free"]) -> Float[Array, ""]:
+        """The same, from the `free` parameters in their order."""
+        return self.log_likelihood(dict(zip(self.free, values, strict=True)))
+
+    def log_prior(self, parameters: Parameters) -> Float[Array, ""]:
+        """The normalised density of the free parameters, in pure JAX."""
+        source = self.source(parameters)
+        return sum(
+            (x.log_prob(y) for x, y in zip(self.prior, source, strict=True) if not x.fixed),
+            jnp.zeros(()),
+        )
+
+    def covers(self, parameters: Parameters) -> Bool[Array, ""]:
+        """Whether a source lies in the prior and in the training region."""
+        reach = jnp.ravel(self.likelihood.log_likelihoods(self.position(parameters))[1])[0]
+        return (reach < OVERREACH) & (self.prior.excess(self.source(parameters)) == 0).all()
+
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, Float[Host, " count"]]:
+        """Free parameters that the model covers: from around its peaks, or else from its prior."""
+        if self.modes is None:
+            sources = self.prior.draws(count, rng)
+        else:
+            tried = self.simulator(self.modes.draw(self.likelihood.atlas, 16 * count, 1.0, rng)[0])
+            usable = (self.likelihood.reach(tried) < 1) & np.isfinite(tried.log_prior)
+            height = np.where(usable, tried.log_likelihood + rng.gumbel(size=len(usable)), -np.inf)
+            sources = tried.located.source.take(np.argsort(-height)[:count])
+        return {
+            name: getattr(self.prior, name).in_range(np.asarray(getattr(sources, name)))
+            for name in self.free
+        }
+
+    def source(self, parameters: Parameters) -> Source:
+        """All 11 parameters, with the fixed ones from the prior."""
+        if missing := [name for name in self.free if name not in parameters]:
+            raise InputError(f"The parameters lack {', '.join(missing)}. Give each of {self.free}.")
+        return Source(
+            *(
+                jnp.asarray(each.low if each.fixed else parameters[name], float)
+                for name, each in self.prior._asdict().items()
+            )
+        )
+
+    def position(self, parameters: Parameters) -> Position:
+        """The observed coordinates that merganser's own chains move in."""
+        target, source = self.likelihood, self.source(parameters)
+        pivot = target.emulator.pivot(*target.at_home(target.chart.place(source)))
+        return target.chart.place(source, pivot)

@@ -1,0 +1,84 @@
+"""What is asked of each merger, in a form that can travel to a worker."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from merganser.analysis.climb import Fit
+from merganser.analysis.learned_noise import OffSource
+from merganser.analysis.merger import Findings, Plan, analyse_merger
+from merganser.analysis.own_simulator import OwnSimulator
+from merganser.analysis.scene import Merger, Scene
+from merganser.data.segment import Segment
+from merganser.errors import InputError
+from merganser.parallel import Spread, in_turn
+from merganser.pipeline.loading import effort_of, merger_times, population_of, prior_of
+from merganser.pipeline.settings import Settings
+from merganser.pipeline.stored_model import covering_model
+from merganser.progress import Progress
+
+
+@dataclass(frozen=True)
+class Task:
+    """One merger's window, its best fit and what to do with them."""
+
+    segment: Segment
+    fit: Fit
+    plan: Plan
+    seed: int
+
+    def run(self, progress: Progress) -> Findings:
+        rng = np.random.default_rng(self.seed)
+        return analyse_merger(self.segment, self.fit, self.plan, rng, progress)
+
+
+@dataclass(frozen=True)
+class Planner:
+    """The plan that a scene's mergers share."""
+
+    scene: Scene
+    settings: Settings
+    plan: Plan
+
+    @classmethod
+    def checked(
+        cls,
+        scene: Scene,
+        settings: Settings,
+        own: OwnSimulator | None = None,
+        spread: Spread = in_turn,
+    ) -> Self:
+        """Refuses what cannot be combined, before any time is spent on the search."""
+        if settings.model and settings.merger == "all":
+            raise InputError("A model covers one epoch, so it cannot take --all. Give one of them.")
+        effort, prior = effort_of(settings), prior_of(settings.prior, merger_times(scene, settings))
+        plan = Plan(prior, settings.likelihood, effort, model=covering_model(settings, scene))
+        if own is not None:
+            _check_own(own, settings)
+            design = effort.architecture.design
+            design = "observed" if own.noisy and design == "located" else design
+            architecture = replace(effort.architecture, design=design, corrected=True)
+            effort = replace(effort, architecture=architecture)
+            plan = replace(plan, effort=effort, own=own, spread=spread)
+        return cls(scene, settings, plan)
+
+    def task(self, merger: Merger) -> Task:
+        scene, noise = self.scene, self.settings.noise
+        off_source = noise.learn == "off_source"
+        learned = OffSource(scene.off_source(merger)) if off_source else population_of(noise)
+        plan = replace(self.plan, learned=learned)
+        return Task(scene.around(merger), merger.fit, plan, self.settings.seed)
+
+
+def _check_own(own: OwnSimulator, settings: Settings) -> None:
+    if not isinstance(own, OwnSimulator):
+        raise InputError("Wrap the function: simulator=merganser.OwnSimulator(function).")
+    for name, clashes in [
+        ("a stored model", settings.model),
+        ('likelihood = "exact"', settings.likelihood == "exact"),
+        ("[noise] learn", settings.noise.learn != "nothing"),
+        ('[data] channels = "AET"', settings.data.channels != "AE"),
+    ]:
+        if clashes:
+            raise InputError(f"Your own simulator cannot be used with {name}. Drop one of them.")
