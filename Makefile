@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test validate bench
+.PHONY: demo test validate examples bench
 
 demo: .venv/installed
 	$(BIN)/merganser infer examples/spritz-style.h5 --out runs/demo --force
@@ -19,6 +19,15 @@ validate: .venv/installed-for-tests
 	$(if $(ONLY),,$(BIN)/pytest tests -m slow)
 	$(BIN)/pytest validation -s -o addopts= $(if $(REFERENCE),--reference=$(REFERENCE)) \
 		$(if $(KEEP),--keep=$(KEEP)) $(if $(ONLY),-k "$(ONLY)")
+
+# Each example runs outside the checkout's environment, from a wheel.
+examples: | $(BIN)/python
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	$(PYTHON) -m venv build/examples
+	build/examples/bin/pip install --quiet --force-reinstall --no-deps build/wheel/*.whl
+	build/examples/bin/pip install --quiet "$$(ls build/wheel/*.whl)[examples]"
+	set -e; for example in $(or $(ONLY:%=examples/%.py),examples/*.py); do \
+		echo $$example; build/examples/bin/python $$example; done
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.main_job $(FILES)

@@ -29,7 +29,7 @@ from merganser.sampling.atlas import APERIODIC, Atlas
 
 ROOT = Path(__file__).parents[1]
 SPRITZ_FILE = ROOT / "examples/spritz-style.h5"
-SANGRIA_FILE = ROOT / "tests/data/sangria-style.h5"
+SANGRIA_FILE = ROOT / "examples/sangria-style.h5"
 SPRITZ = Instrument("2", AnalyticOrbits("keplerian"))
 SANGRIA = Instrument("1.5", AnalyticOrbits("equal_armlength"))
 TO_AE = TO_AET[:2]

@@ -1,5 +1,7 @@
 """The MADE and the MAF."""
 
+import itertools
+
 import equinox as eqx
 import jax
 import numpy as np
@@ -84,3 +86,22 @@ def test_early_stopping_returns_the_best_flow(rng):
     flow, losses = fit_flow(start, lambda n: pairs(n, 2), pairs(8000, 0), Schedule(5e-3, 30, 3))
     assert len(losses.training) == 3
     assert flow is start
+
+
+def test_training_resumes_from_its_checkpoint_to_the_same_weights(tmp_path):
+    def trained(checkpoint, last_draw=np.inf):
+        rng, draws = np.random.default_rng(0), itertools.count()
+
+        def pairs(count):
+            if next(draws) > last_draw:
+                raise KeyboardInterrupt
+            context = rng.standard_normal((count, 1), np.float32)
+            return context + 0.1 * rng.standard_normal((count, 2), np.float32), context
+
+        schedule = Schedule(1e-2, epochs=6, patience=6, steps=10, checkpoint=checkpoint)
+        return fit_flow(MAF.random(2, 1, 1, 8, 1, rng), pairs, pairs(256), schedule)
+
+    with pytest.raises(KeyboardInterrupt):
+        trained(tmp_path / "flow.eqx", last_draw=3)
+    assert (tmp_path / "flow.eqx").exists()
+    jax.tree.map(np.testing.assert_array_equal, trained(tmp_path / "flow.eqx"), trained(None))

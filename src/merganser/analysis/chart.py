@@ -67,7 +67,8 @@ class Chart(eqx.Module):
     """The map from observed coordinates to sources, with the prior that it induces.
 
     `axes` and `origin` are the constellation's at `epoch`, but if a sky angle is fixed the axes
-    must be the ecliptic's. `centre` is near the best fit. Where higher modes make a row of peaks,
+    must be the ecliptic's. Over a wide range of times the origin must move, with `velocity`.
+    `centre` is near the best fit. Where higher modes make a row of peaks,
     `row` moves the first five coordinates as far along it as one radian of orbital phase does.
     """
 
@@ -80,6 +81,7 @@ class Chart(eqx.Module):
     snr: Float[Array, ""]
     centre: Position
     row: Float[Array, " 5"] = eqx.field(default_factory=lambda: np.zeros(LONGITUDE))
+    velocity: Float[Array, " 3"] = eqx.field(default_factory=lambda: np.zeros(3))
 
     @property
     def idle(self) -> Bool[Host, " 11"]:
@@ -120,9 +122,9 @@ class Chart(eqx.Module):
         if prior.polarization.fixed:
             local = prior.polarization.low - ecliptic.polarization
 
-        travel, lag = self._travel(*sky), position[TIME] - pivot.time
+        (travel, drift), lag = self._travel(*sky), position[TIME] - pivot.time
         if prior.coalescence_time.fixed:
-            lag = prior.coalescence_time.low - self.epoch + travel
+            lag = (prior.coalescence_time.low - self.epoch + travel) / (1 - drift)
         advance = self._advance(pivot, lag)
         phase = prior.phase.low + advance if prior.phase.fixed else position[PHASE]
 
@@ -136,7 +138,7 @@ class Chart(eqx.Module):
             (local + ecliptic.polarization) % np.pi,
             (phase - advance) % (2 * np.pi),
             *ecliptic[:2],
-            self.epoch + (lag - travel),
+            self.epoch + (lag * (1 - drift) - travel),
         )
         source = Source(*(each.unless_fixed(x) for each, x in zip(prior, values, strict=True)))
         scale = at_1_mpc / source.luminosity_distance
@@ -153,7 +155,8 @@ class Chart(eqx.Module):
         bent = jnp.array([jnp.log(source.chirp_mass), delta, *spins]) * ~self.idle[:TIME]
         ecliptic = Angles(source.ecliptic_longitude, source.ecliptic_latitude, source.polarization)
         local = rotate(ecliptic, self.axes)
-        lag = source.coalescence_time - self.epoch + self._travel(*local[:2])
+        travel, drift = self._travel(*local[:2])
+        lag = (source.coalescence_time - self.epoch + travel) / (1 - drift)
         size = _projection(source.inclination) / source.luminosity_distance
         others = [
             lag + pivot.time,
@@ -180,9 +183,10 @@ class Chart(eqx.Module):
     def _combines_spins(self) -> bool:
         return not (self.prior.chi_1.fixed or self.prior.chi_2.fixed)
 
-    def _travel(self, longitude: Values, latitude: Values) -> Values:
-        """From the barycentre to the origin."""
-        return (wave_basis(longitude, latitude)[0] * (self.axes @ self.origin)).sum()
+    def _travel(self, longitude: Values, latitude: Values) -> tuple[Values, Values]:
+        """The time from the barycentre to the origin, and its rate of change."""
+        k = wave_basis(longitude, latitude)[0]
+        return (k * (self.axes @ self.origin)).sum(), (k * (self.axes @ self.velocity)).sum()
 
     def _advance(self, pivot: Pivot, lag: Values) -> Values:
         """The orbital phase at the pivot, less the source's, for a merger `lag` after the epoch."""

@@ -131,7 +131,11 @@ def _frame(
     whole_sky = prior.ecliptic_longitude.isotropic
     arrival = time if whole_sky else float(to_constellation(middle.take(0), orbit)[0])
     trigger = Trigger(binaries, np.array([arrival]), snr)
+    before, after = segment.instrument.orbits.at(arrival + np.array([-500.0, 500.0]))[0].mean(
+        axis=1
+    )
     chart = first_guess(segment, trigger, prior)[0].under(prior)
+    chart = replace(chart, velocity=(after - before) / 1000)
     reference = Reference(waveform, trigger.binary, arrival, snr)
     basis = NodeBasis.build(segment, Nodes.place(segment, reference, float(chart.pivot_frequency)))
     simulator = Simulator.build(segment, chart, basis)

@@ -1,0 +1,76 @@
+"""A user's simulator in the place of the built-in one."""
+
+import numpy as np
+import pytest
+
+import merganser
+from merganser.analysis.merger import Plan, analyse_merger
+from merganser.analysis.own_simulator import OwnSimulator
+from merganser.analysis.zoom import Effort
+from merganser.lisa.noise_draws import draw_noise
+from merganser.lisa.source import Source
+from merganser.neural.surrogate import Architecture
+from merganser.output.summary import summarise
+from merganser.progress import silent
+from tests import support
+from tests.support import DAY, SOURCE, fit_near, record, segment_of
+
+SPAN = DAY.part(slice(14_500, 16_500))
+HEAVY = SOURCE._replace(chirp_mass=1e6, luminosity_distance=2e4)
+
+
+def analyse(own, rng, **architecture):
+    segment = segment_of(record([HEAVY], rng, span=SPAN))
+    effort = Effort(1024, 3, 32, 1000, Architecture(corrected=True, **architecture))
+    plan = Plan(support.default_prior(SPAN), effort=effort, own=own(segment))
+    return analyse_merger(segment, fit_near(HEAVY, segment), plan, rng, silent)
+
+
+@pytest.mark.slow
+def test_the_posterior_follows_the_users_model_and_failed_calls_are_counted(rng):
+    def own(segment):
+        def louder(parameters, times):
+            luck = hash(parameters["phase"]) % 1009
+            if luck == 0:
+                raise ArithmeticError("no convergence")
+            return segment.signal(Source(**parameters)) * (np.nan if luck == 1 else 1.5)
+
+        return OwnSimulator(louder)
+
+    findings = analyse(own, rng)
+    summary, distance = summarise(findings, 0), findings.posterior.sources.luminosity_distance
+    assert summary["verdict"] == "passed"
+    assert abs(distance.mean() - 1.5 * HEAVY.luminosity_distance) < 4 * distance.std()
+    assert abs(distance.mean() - HEAVY.luminosity_distance) > 4 * distance.std()
+    calls = summary["own_simulator"]
+    assert 0 < calls["failures"] < 0.006 * calls["calls"]
+    assert len(calls["commonest_failures"]) == 2
+
+
+@pytest.mark.slow
+def test_a_noisy_simulator_gives_an_unverified_posterior_near_the_truth(rng):
+    def own(segment):
+        def noisy(parameters, times, rng):
+            noise = support.TO_AE @ draw_noise(segment.instrument, SPAN, rng, 0.0)
+            return segment.signal(Source(**parameters)) + noise
+
+        return OwnSimulator(noisy, noisy=True)
+
+    findings = analyse(own, rng, design="observed")
+    summary, mass = summarise(findings, 0), findings.posterior.sources.chirp_mass
+    assert (summary["verdict"], summary["importance_efficiency"]) == ("unverified", None)
+    assert abs(mass.mean() - HEAVY.chirp_mass) < 4 * mass.std() < 0.02 * HEAVY.chirp_mass
+
+
+def test_a_simulator_of_the_wrong_shape_is_refused(rng):
+    with pytest.raises(merganser.InputError, match=r"shape \(2, 2000\)"):
+        analyse(lambda _: OwnSimulator(lambda parameters, times: times), rng)
+
+
+def test_clashing_options_are_refused_before_the_search(tmp_path):
+    with pytest.raises(merganser.InputError, match="OwnSimulator"):
+        merganser.infer(support.SPRITZ_FILE, tmp_path, simulator=print)
+    with pytest.raises(merganser.InputError, match="exact"):
+        merganser.infer(
+            support.SPRITZ_FILE, tmp_path, simulator=OwnSimulator(print), likelihood="exact"
+        )
