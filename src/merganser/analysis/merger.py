@@ -115,7 +115,7 @@ def _analyse(
             posterior = draw_posterior(chains, exact, size, rng, progress, verify=not noisy)
             simulate.calls += posterior.evaluations * (plan.likelihood == "exact")
             checks = sampling_checks(posterior, size)
-            if all(check.passed for check in checks):
+            if all(check.passed for check in checks) or not posterior.finished:
                 break
     except NoSupportError:
         advice = "No network could be trained around this fit. Try --likelihood exact."

@@ -30,7 +30,8 @@ OVERSAMPLING, LEAST_DRAWS = 2, 128
 MARGIN, R_HAT_GOAL = 1.25, 0.007
 #: A first run that falls short by this factor is dropped, and the chains adapt further.
 SLOW, MOST_RETUNINGS = 12.0, 3
-MOST_TRANSITIONS = 8000
+#: Chains stop at this length, or early if they would need so many times as long.
+MOST_TRANSITIONS, HOPELESS = 20_000, 5.0
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Posterior:
     """Reweighted draws, chain after chain, and the figures that say whether to trust them.
 
     `log_weight` and `reach` describe the draws before reweighting. `evaluations` counts calls of
-    the density that the chains sampled.
+    the density that the chains sampled. They are not `finished` if their length ran out.
     """
 
     chains: int
@@ -49,6 +50,7 @@ class Posterior:
     sky_mode: Int[Host, " rows"]
     convergence: Convergence
     log_weight: Float[Host, " rows"]
+    finished: bool
     verified: bool
     failed_share: float
     reach: Float[Host, " rows"] | None
@@ -72,7 +74,7 @@ def draw_posterior(
     Without `verify` only the prior is corrected. A draw whose simulation fails gets no weight.
     """
     progress("sample", 0.0)
-    chains, run = _independent_draws(chains, effective_samples, rng)
+    chains, run, finished = _independent_draws(chains, effective_samples, rng)
     progress("reweight", 0.0)
     target = chains.target
     sampled = evaluate(target, run.points, 1.0, rng)
@@ -102,6 +104,7 @@ def draw_posterior(
         sky_mode=sky_modes(variables, int(log_likelihood.argmax())),
         convergence=convergence(every.reshape(*run.draws.shape[:2], -1)),
         log_weight=log_weight,
+        finished=finished,
         verified=verify,
         failed_share=float(failed.mean()),
         reach=target.reach(exact) if isinstance(target, NeuralTarget) else None,
@@ -122,7 +125,7 @@ def sky_modes(variables: Mapping[str, Host], reference: int) -> Int[Host, " rows
 
 def _independent_draws(
     chains: Chains, effective_samples: int, rng: np.random.Generator
-) -> tuple[Chains, Run]:
+) -> tuple[Chains, Run, bool]:
     """Run ever longer, and thin to a fixed number of draws, since each will cost a waveform."""
     each = -(-OVERSAMPLING * effective_samples // len(chains.positions))
     each = max(LEAST_DRAWS, each + -each % DRAWS_PER_BLOCK)
@@ -143,12 +146,14 @@ def _independent_draws(
         if not shortfall > SLOW or retunings == MOST_RETUNINGS:
             break
         chains = chains.adapt(2, rng, effort=2)[0]
-    while not shortfall <= 1 and run.draws.shape[1] < MOST_TRANSITIONS * max(1, each / 512):
-        thinning = run.draws.shape[1] // each
-        goal = math.ceil(thinning * np.fmin(1.1 * shortfall, 3))
+    most = MOST_TRANSITIONS // min(each, 512)
+    while not shortfall <= 1 and (thinning := run.draws.shape[1] // each) < most:
+        if thinning > most / 8 and not thinning * shortfall < HOPELESS * most:
+            break
+        goal = min(math.ceil(thinning * np.fmin(1.1 * shortfall, 2)), most)
         chains, more = chains.run((goal - thinning) * each, rng)
         thinned, shortfall = thin(run := run.followed_by(more))
-    return chains, thinned
+    return chains, thinned, shortfall <= 1
 
 
 def _variables(sources: Source, orbit: Orbit) -> dict[str, Host]:
