@@ -8,6 +8,7 @@ import pytest
 from merganser.analysis.ascent import ascend
 from merganser.analysis.chart import Pivot, place
 from merganser.analysis.climb import climb, refit
+from merganser.analysis.higher_modes import with_any_higher_modes
 from merganser.analysis.inspiral import find_inspiral
 from merganser.analysis.merger import Plan, analyse_merger
 from merganser.analysis.scene import Scene, Setup
@@ -112,6 +113,17 @@ def test_a_fit_moves_to_higher_modes_only_where_the_data_have_them(waveform, rng
     Survey(scene, support.default_prior(DAY)).run(DAY.start, DAY.end, silent)
     assert [merger.fit.waveform for merger in scene.mergers] == [waveform]
     assert not scene.glitches
+
+
+def test_a_fit_stuck_below_its_peak_does_not_move_to_higher_modes(rng):
+    source = Source(1.66e6, 0.656, -0.954, -0.508, 4.79e4, 1.07, 2.32, 2.65, 2.85, -0.305, TIME)
+    segment = segment_of(record([source], rng))
+    fit = fit_near(source, segment)
+    off = fit.source._replace(chi_1=fit.source.chi_1 + 0.05)
+    stuck = replace(fit, source=off, gain=2 * segment.log_likelihood(off), beat_its_images=False)
+    mended = with_any_higher_modes(segment, stuck)
+    assert mended.waveform == PHENOM_D
+    assert mended.gain / 2 > segment.log_likelihood(source) > stuck.gain / 2 + 100
 
 
 @pytest.mark.parametrize("real", [False, True])

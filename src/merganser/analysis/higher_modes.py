@@ -17,12 +17,18 @@ def with_any_higher_modes(segment: Segment, fit: Fit, least_share: float = 0.0) 
     Among glitches, which match any template a little, a harmonic must also hold `least_share` of
     the residual's excess power.
     """
-    if fit.waveform != PHENOM_D:
+    if fit.waveform != PHENOM_D or not _hints_at_harmonics(segment, fit, least_share):
         return fit
+    # A (2,2) fit that is stuck below its own peak leaves such hints too, and loses to any other.
+    if not fit.beat_its_images:
+        return with_any_higher_modes(segment, refit(segment, fit), least_share)
+    richer = refit(segment, fit, PHENOM_HM)
+    plain = max(fit, refit(segment, richer, PHENOM_D), key=lambda each: each.gain)
+    return richer if richer.gain > plain.gain + LEAST_GAIN else plain
+
+
+def _hints_at_harmonics(segment: Segment, fit: Fit, least_share: float) -> bool:
     residual = segment.fourier(segment.residual(fit.signal(segment)))
     power = loudest_harmonic(residual, segment, fit.source.binary, fit.arrival)
     excess = (np.abs(residual) ** 2).sum() - segment.freedom()
-    if harmonic_p_value(power, segment) > P_VALUE or power < least_share * excess:
-        return fit
-    richer = refit(segment, fit, PHENOM_HM)
-    return richer if richer.gain > fit.gain + LEAST_GAIN else fit
+    return harmonic_p_value(power, segment) <= P_VALUE and power >= least_share * excess
