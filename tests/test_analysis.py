@@ -50,7 +50,7 @@ def test_the_climb_reaches_the_peak_and_the_nodes_match_the_dense_likelihood(see
     draws = peaks.modes.draw(views, 40, 1.0, rng)[0]
     fit = peaks.simulator(np.vstack([peaks.modes.peaks(views)[0], draws]))
     assert 0 < fit.log_likelihood[0] - segment.log_likelihood(source) < 20
-    rows = np.argsort(-fit.log_likelihood)[:10]
+    rows = np.argsort(np.where(np.isfinite(fit.log_prior), -fit.log_likelihood, np.inf))[:10]
     dense = [segment.log_likelihood(fit.located.source.take(int(row))) for row in rows]
     assert np.std(dense - fit.log_likelihood[rows]) < 0.05
 

@@ -126,6 +126,13 @@ def test_a_fit_stuck_below_its_peak_does_not_move_to_higher_modes(rng):
     assert mended.gain / 2 > segment.log_likelihood(source) > stuck.gain / 2 + 100
 
 
+@pytest.mark.slow
+def test_a_fit_that_moved_to_higher_modes_needlessly_moves_back(rng):
+    source = Source(8.39e5, 0.405, -0.762, -0.673, 1.39e5, 2.69, 0.913, 6.24, 0.902, 0.203, TIME)
+    segment = segment_of(record([source], rng))
+    assert with_any_higher_modes(segment, fit_near(source, segment, PHENOM_HM)).waveform == PHENOM_D
+
+
 @pytest.mark.parametrize("real", [False, True])
 def test_a_weak_neighbour_stays_only_if_the_loud_merger_needs_it(real, rng):
     other = SOURCE._replace(chirp_mass=2e5, luminosity_distance=8e5, coalescence_time=TIME - 9000)

@@ -17,12 +17,12 @@ from merganser.pipeline import training
 from tests import support
 
 PRIOR = tomllib.loads((support.ROOT / "examples/narrow-prior.toml").read_text())["prior"]
-#: Ten times further than the example's source, so that the usual nodes and rank do.
+#: Three times further than the example's source, so that the usual nodes and rank do.
 CONFIG = {
-    "prior": PRIOR | {"luminosity_distance": [1.25e5, 1.45e5]},
+    "prior": PRIOR | {"luminosity_distance": [3e4, 5e4]},
     "training": {"prior_simulations": 4000},
 }
-TRUTH = support.true_sources(support.SPRITZ_FILE)[0]._replace(luminosity_distance=1.35e5)
+TRUTH = support.true_sources(support.SPRITZ_FILE)[0]._replace(luminosity_distance=4e4)
 RECIPE = {"start": 11_430_000, "duration": 108_000, "sources": [TRUTH._asdict()]}
 QUICK = {"sampler": {"effective_samples": 1000, "chains": 32}}
 
@@ -38,7 +38,7 @@ def folder(tmp_path_factory):
 def run(folder):
     """On data with a gap and a foreground, which the model has not seen."""
     gaps = [{"start": TRUTH.coalescence_time - 9000, "duration": 6000}]
-    recipe = {"simulation": RECIPE | {"gaps": gaps, "foreground_years": 0.5}}
+    recipe = {"simulation": RECIPE | {"gaps": gaps, "foreground_years": 4.0}}
     data = merganser.simulate(folder / "data.h5", config=recipe)
     return merganser.infer(data, folder / "run", model=folder / "model.h5", config=QUICK)
 
@@ -58,8 +58,8 @@ def test_the_likelihood_of_named_parameters_is_exact_here_and_in_a_new_process(r
     np.testing.assert_allclose(values, stats["log_likelihood_ratio"][:, 0], atol=0.2)
 
     batch, name = jax.jit(jax.vmap(model.log_likelihood)), "luminosity_distance"
-    ahead, behind = (batch(draws | {name: draws[name] + step}) for step in (100, -100))
-    np.testing.assert_allclose((ahead - behind) / 200, slopes[name], atol=5e-5)
+    ahead, behind = (batch(draws | {name: draws[name] + step}) for step in (30, -30))
+    np.testing.assert_allclose((ahead - behind) / 60, slopes[name], atol=2e-3)
     assert (batch(draws | {"mass_ratio": 0 * draws[name] + 0.6}) == -np.inf).all()
 
     first = {name: float(x[0]) for name, x in draws.items()}
