@@ -41,7 +41,8 @@ from merganser.progress import Progress
 from merganser.sampling.chains import NoSupportError
 
 Likelihood = Literal["neural", "exact"]
-MAX_ATTEMPTS = 3
+#: Fresh chains may free a stuck one. Two runs that both reach their length show a harder posterior.
+MAX_ATTEMPTS, MOST_UNFINISHED = 3, 2
 #: A posterior too wide for the nodes is found again on this many times as many.
 FINENESS = 4
 
@@ -107,6 +108,7 @@ def _analyse(
         simulate = OwnCalls(built_in, own, segment, peaks.basis, calls, rng, plan.spread)
 
     noise = plan.learned.draws(segment, peaks.basis, fit.arrival, rng) if plan.learned else None
+    unfinished = 0
     try:
         for proposal in islice(
             _proposals(peaks, simulate, plan, noise, rng, progress), MAX_ATTEMPTS
@@ -115,7 +117,8 @@ def _analyse(
             posterior = draw_posterior(chains, exact, size, rng, progress, verify=not noisy)
             simulate.calls += posterior.evaluations * (plan.likelihood == "exact")
             checks = sampling_checks(posterior, size)
-            if all(check.passed for check in checks) or not posterior.finished:
+            unfinished += not posterior.finished
+            if all(check.passed for check in checks) or unfinished == MOST_UNFINISHED:
                 break
     except NoSupportError:
         advice = "No network could be trained around this fit. Try --likelihood exact."
