@@ -126,6 +126,7 @@ def test_a_source_outside_the_prior_fails_and_names_the_parameter(job):
     assert "[prior] chirp_mass" in findings.checks[0].advice
 
 
+@pytest.mark.slow
 def test_a_run_that_fails_tries_more_rounds_first(job, monkeypatch):
     monkeypatch.setattr("merganser.analysis.learning.RANK_STEP", 9)
     too_few_components = Architecture(pca_tolerance=3.0)

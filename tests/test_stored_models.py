@@ -50,6 +50,7 @@ def test_a_model_serves_data_with_other_noise_and_gaps(run):
     assert not support.outside(support.truth_quantiles(tree, TRUTH))
 
 
+@pytest.mark.slow
 def test_the_likelihood_of_named_parameters_is_exact_here_and_in_a_new_process(run):
     model = merganser.load_model(run.folder / "model.h5")
     draws = {name: run.posterior[name].values[:, 0] for name in Source._fields}
