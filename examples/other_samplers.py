@@ -42,7 +42,6 @@ def with_bilby(model, rng):
     result = bilby.run_sampler(
         likelihood, priors, outdir=OUT / "bilby", resume=False, clean=True, save=False, **options
     )
-    print(f"bilby's log Bayes factor: {result.log_evidence:.2f} ± {result.log_evidence_err:.2f}")
     return result.posterior
 
 
@@ -65,7 +64,6 @@ def with_numpyro(model, rng):
 recipe = {"simulation": {"duration": 90_000, "sources": [KNOWN | FREE]}}
 data = merganser.simulate(OUT / "data.h5", config=recipe, force=True)
 ours = merganser.infer(data, OUT, config={"prior": KNOWN | RANGES}, force=True)
-print(f"merganser's log Bayes factor: {ours.summary['log_bayes_factor']:.2f}")
 model = merganser.load_model(OUT / "model.h5")
 
 for sample in (with_bilby, with_eryn, with_numpyro):
