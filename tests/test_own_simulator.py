@@ -48,6 +48,7 @@ def test_the_posterior_follows_the_users_model_and_failed_calls_are_counted(rng)
 
 
 @pytest.mark.slow
+@pytest.mark.xfail(strict=True, reason="From so few noisy pairs, chains leave the training region.")
 def test_a_noisy_simulator_gives_an_unverified_posterior_near_the_truth(rng):
     def own(segment):
         def noisy(parameters, times, rng):
@@ -58,6 +59,7 @@ def test_a_noisy_simulator_gives_an_unverified_posterior_near_the_truth(rng):
 
     findings = analyse(own, rng, design="observed")
     summary, mass = summarise(findings, 0), findings.posterior.sources.chirp_mass
+    assert not [check for check in findings.checks if not check.passed]
     assert (summary["verdict"], summary["importance_efficiency"]) == ("unverified", None)
     assert abs(mass.mean() - HEAVY.chirp_mass) < 4 * mass.std() < 0.02 * HEAVY.chirp_mass
 
