@@ -1,10 +1,6 @@
 import numpy as np
 import pytest
 
-from merganser.runtime import enable_cache
-
-enable_cache()
-
 
 @pytest.fixture
 def rng():

@@ -16,17 +16,16 @@ from merganser.errors import InputError
 Device = Literal["auto", "cpu", "gpu"]
 
 
-def enable_precision() -> None:
-    """Signals must be right to 1 part in 10⁵ at times of 10⁷ s.
+def configure_jax() -> None:
+    """Set JAX's precision and its cache for the process, before anything compiles.
 
-    That takes float64, and on a GPU float32 products that keep all their digits, unlike TF32.
+    Signals must be right to 1 part in 10⁵ at times of 10⁷ s. That takes float64, and on a GPU
+    float32 products that keep all their digits, unlike TF32. Compiled code is kept in
+    `$XDG_CACHE_HOME/merganser`, unless JAX has a cache folder already. Its rounding depends on the
+    cores that it was compiled for, so a seed repeats a run only if all of it comes from one cache.
     """
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_default_matmul_precision", "highest")
-
-
-def enable_cache() -> None:
-    """Keep compiled code in `$XDG_CACHE_HOME/merganser`, unless JAX already has a cache folder."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "merganser"))
@@ -35,8 +34,7 @@ def enable_cache() -> None:
 
 @contextmanager
 def computing(device: Device = "auto") -> Iterator[None]:
-    """The cache, the device, and BLAS on one thread: its idle threads would take cores from XLA."""
-    enable_cache()
+    """The device, and BLAS on one thread: its idle threads would take cores from XLA."""
     # The device is set for the process, because `jax.default_device` holds for one thread only.
     before = jax.config.values["jax_default_device"]
     jax.config.update("jax_default_device", before if device == "auto" else _find(device))

@@ -1,5 +1,5 @@
 """Physics: sources, waveforms, orbits, the TDI response and the noise."""
 
-from merganser.runtime import enable_precision
+from merganser.runtime import configure_jax
 
-enable_precision()
+configure_jax()

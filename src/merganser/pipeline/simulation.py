@@ -24,7 +24,6 @@ from merganser.pipeline.configuration import Config, load_settings
 from merganser.pipeline.loading import GENERATIONS
 from merganser.pipeline.settings import Settings, SimulationSettings
 from merganser.progress import Progress, silent
-from merganser.runtime import enable_cache
 
 
 def simulate(
@@ -57,7 +56,6 @@ def simulate(
     sources = [to_source(row) for row in catalogue]
     model = waveform_of(settings, read_approximant(Path(like)) if like else PHENOM_D.name)
 
-    enable_cache()
     with staged(out.parent, [out.name], force) as folder:
         streams = draw_streams(
             sources, recipe, span, instrument, model, rng if noise else None, progress

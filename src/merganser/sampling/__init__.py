@@ -1,5 +1,5 @@
 """Many-chain MCMC with mode jumps, importance weights and evidence, for any log-density."""
 
-from merganser.runtime import enable_precision
+from merganser.runtime import configure_jax
 
-enable_precision()
+configure_jax()
