@@ -29,8 +29,16 @@ examples: | $(BIN)/python
 	set -e; for example in $(or $(ONLY:%=examples/%.py),examples/*.py); do \
 		echo $$example; build/examples/bin/python $$example; done
 
-bench: .venv/installed
-	$(BIN)/python -m benchmarks.main_job $(FILES)
+# REFERENCE is as above, and ONLY one part; see docs/performance.md.
+bench: build/bench/installed
+	build/bench/bin/python -m benchmarks $(REFERENCE:%=--reference=%) $(ONLY:%=--only=%)
+
+# PyTorch comes first, so that sbi does not pick another build of it.
+build/bench/installed: pyproject.toml
+	$(PYTHON) -m venv build/bench
+	build/bench/bin/pip install --quiet torch==2.13.0
+	build/bench/bin/pip install --quiet --editable '.[bench]'
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -42,6 +42,9 @@ def with_bilby(model, rng):
     result = bilby.run_sampler(
         likelihood, priors, outdir=OUT / "bilby", resume=False, clean=True, save=False, **options
     )
+    difference = result.log_evidence - ours.summary["log_bayes_factor"]
+    print(f"with_bilby: the log Bayes factor differs by {difference:+.2f}")
+    assert abs(difference) < 4 * result.log_evidence_err
     return result.posterior
 
 

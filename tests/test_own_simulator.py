@@ -19,9 +19,9 @@ SPAN = DAY.part(slice(14_500, 16_500))
 HEAVY = SOURCE._replace(chirp_mass=1e6, luminosity_distance=2e4)
 
 
-def analyse(own, rng, **architecture):
+def analyse(own, rng, simulations=1024, **architecture):
     segment = segment_of(record([HEAVY], rng, span=SPAN))
-    effort = Effort(1024, 3, 32, 1000, Architecture(corrected=True, **architecture))
+    effort = Effort(simulations, 3, 32, 1000, Architecture(corrected=True, **architecture))
     plan = Plan(support.default_prior(SPAN), effort=effort, own=own(segment))
     return analyse_merger(segment, fit_near(HEAVY, segment), plan, rng, silent)
 
@@ -48,8 +48,7 @@ def test_the_posterior_follows_the_users_model_and_failed_calls_are_counted(rng)
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="From so few noisy pairs, chains leave the training region.")
-def test_a_noisy_simulator_gives_an_unverified_posterior_near_the_truth(rng):
+def test_a_noisy_simulator_gives_an_unverified_posterior_near_the_verified_one(rng):
     def own(segment):
         def noisy(parameters, times, rng):
             noise = support.TO_AE @ draw_noise(segment.instrument, SPAN, rng, 0.0)
@@ -57,11 +56,15 @@ def test_a_noisy_simulator_gives_an_unverified_posterior_near_the_truth(rng):
 
         return OwnSimulator(noisy, noisy=True)
 
-    findings = analyse(own, rng, design="observed")
+    findings = analyse(own, rng, Effort.simulations, design="observed")
     summary, mass = summarise(findings, 0), findings.posterior.sources.chirp_mass
     assert not [check for check in findings.checks if not check.passed]
     assert (summary["verdict"], summary["importance_efficiency"]) == ("unverified", None)
-    assert abs(mass.mean() - HEAVY.chirp_mass) < 4 * mass.std() < 0.02 * HEAVY.chirp_mass
+    # The same data, since the generator starts afresh.
+    verified = analyse(lambda _: None, np.random.default_rng(1)).posterior.sources.chirp_mass
+    print((mass.mean() - verified.mean()) / verified.std(), mass.std() / verified.std())
+    assert abs(mass.mean() - verified.mean()) < 0.5 * verified.std()
+    assert mass.std() == pytest.approx(verified.std(), rel=0.25)
 
 
 def test_a_simulator_of_the_wrong_shape_is_refused(rng):

@@ -137,7 +137,7 @@ def test_a_replica_of_the_real_spritz_month(reference, tmp_path):
         name: run_command("infer", reference / f"ldc/{name}.h5", "--out", tmp_path / name)
         for name in ("spritz-clean", "spritz-gaps-glitches")
     }
-    print("seconds and GiB: month", month, days)
+    print("seconds, CPU seconds and GiB: month", month, days)
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert_right(summary, xr.load_datatree(tmp_path / "posterior.nc"), truth)
 
@@ -158,7 +158,12 @@ def test_a_year_with_the_15_sangria_sources(reference, tmp_path):
         "search", support.blind_copy(year, tmp_path / "blind.h5"), "--out", tmp_path / "e.json"
     )
     events = json.loads((tmp_path / "e.json").read_text())
-    print("seconds and GiB", cost, [round(m["snr"]) for m in events["mergers"]], events["glitches"])
+    print(
+        "seconds, CPU seconds and GiB",
+        cost,
+        [round(m["snr"]) for m in events["mergers"]],
+        events["glitches"],
+    )
     assert not events["glitches"] + events["gaps"]
     for merger, truth in zip(events["mergers"], truths, strict=True):
         assert merger["time"] == pytest.approx(truth.coalescence_time, abs=600)

@@ -20,11 +20,7 @@ _SHAPES = {
 
 
 class Likelihood(bilby.Likelihood):
-    """The ratio to noise alone.
-
-    bilby draws its live points only where this is finite, so its evidence is too high by the share
-    of the prior that the model does not cover. Take the Bayes factor from merganser's summary.
-    """
+    """The ratio to noise alone, so that bilby's evidence is the Bayes factor."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()

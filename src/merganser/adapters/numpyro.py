@@ -30,5 +30,5 @@ def posterior(model: Model) -> Callable[[], None]:
 
 
 def start(model: Model, rng: np.random.Generator) -> Any:
-    """An `init_strategy` near the peak, for the model is −∞ over most of a wide prior."""
+    """An `init_strategy` near the peak, for the model covers little of a wide prior."""
     return init_to_value(values={name: x[0] for name, x in model.draw(16, rng).items()})

@@ -52,25 +52,29 @@ def ascend(
     """Maximise the likelihood. The highest summit comes first."""
     chart, data = simulate.simulator.chart, simulate.simulator.data
     scale = _scales(chart)
-    axes = np.diag(scale)
+    axes, (narrow, half_range) = np.diag(scale), _narrow_ranges(chart)
     step = np.array([1e-4, *[1e-3] * 4, *[1e-2] * 6])[:, None] / chart.snr
 
-    def residuals(points: Float[Host, "starts each 11"], turns: Host) -> tuple[Host, Host]:
+    def residuals(points: Float[Host, "starts each 11"], turns: Host) -> tuple[Host, ...]:
         each = np.repeat(turns, points.shape[1])
         fit = simulate(leave(Views(chart), points.reshape(-1, DIMENSIONS), each)[0])
         both = np.nan_to_num(np.hstack([fit.signal - data, WALL * fit.excess]), nan=1e9)
         both = np.clip(both, -1e9, 1e9).reshape(*points.shape[:2], -1)
-        return both, np.reshape(fit.position, points.shape)
+        within = np.column_stack(fit.located.source)[:, narrow] / half_range
+        return both, np.reshape(fit.position, points.shape), within.reshape(*points.shape[:2], -1)
 
     position, cost = starts.copy(), np.full(len(starts), np.inf)
     factor = np.empty((len(starts), DIMENSIONS, DIMENSIONS))
     damping, active = np.ones(len(starts)), np.arange(len(starts))
     for _ in range(max_steps):
         point, turns = enter(Views(chart), position[active])
-        around, _ = residuals(point[:, None] + np.pad(step * axes, [(1, 0), (0, 0)]), turns)
+        around, _, within = residuals(point[:, None] + np.pad(step * axes, [(1, 0), (0, 0)]), turns)
         residual, slopes = around[:, 0], (around[:, 1:] - around[:, :1]) / step
         cost[active] = (residual**2).sum(axis=1) / 2
-        directions, sizes, _ = np.linalg.svd(slopes[..., : len(data)], full_matrices=False)
+        # A change of a whole range in so small a step is an angle that wraps around.
+        held = within[:, 1:] - within[:, :1]
+        held = np.concatenate([slopes[..., : len(data)], held * (np.abs(held) < 1) / step], axis=2)
+        directions, sizes, _ = np.linalg.svd(held, full_matrices=False)
         factor[active] = scale[:, None] * directions / np.hypot(sizes, 1)[:, None]
 
         ladder = 0.3 + damping[active, None] * DAMPING
@@ -78,7 +82,7 @@ def ascend(
         pull = sizes * (images @ residual[..., None])[..., 0]
         moves = (pull[:, None] / (sizes[:, None] ** 2 + ladder[..., None])) @ directions.mT
         moves /= np.maximum(np.abs(moves).max(axis=2, keepdims=True), 1)
-        tried, trials = residuals(point[:, None] - moves @ axes, turns)
+        tried, trials, _ = residuals(point[:, None] - moves @ axes, turns)
         costs = (tried**2).sum(axis=2) / 2
 
         pick = np.arange(len(active)), costs.argmin(axis=1)
@@ -103,6 +107,16 @@ def fit_amplitudes(
     basis = simulate(leave(views, trials, np.zeros(len(trials)))[0]).signal / 1e3
     amplitudes = simulate.simulator.data @ np.linalg.pinv(basis.reshape(len(starts), 4, -1))
     return leave(views, np.hstack([starts[:, :SIZE], amplitudes]), np.zeros(len(starts)))[0]
+
+
+def _narrow_ranges(chart: Chart) -> tuple[list[int], Float[Host, " _n"]]:
+    """The parameters whose prior may hold them closer than the data do, and half of each range."""
+    prior = chart.prior
+    sizes = [i for i in (0, 4) if prior[i].high < 2 * prior[i].low]
+    angles = [i for i in range(5, 10) if prior[i].high - prior[i].low < 1]
+    times = [10] * bool((prior[10].high - prior[10].low) * chart.pivot_frequency < 1)
+    narrow = [i for i in (*sizes, *angles, *times) if not prior[i].fixed]
+    return narrow, np.array([(prior[i].high - prior[i].low) / 2 for i in narrow])
 
 
 def _scales(chart: Chart) -> Float[Host, " 11"]:

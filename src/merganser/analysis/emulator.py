@@ -6,39 +6,30 @@ learned as a series in spin-weighted harmonics of the sky. The emulator multipli
 """
 
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Complex, Float
+from jaxtyping import Complex, Float, Int
 
 from merganser.analysis.chart import Chart, Located, Pivot, Position
-from merganser.analysis.simulator import Simulated, Simulator
+from merganser.analysis.simulator import Simulated, Simulator, waveform_binary
+from merganser.analysis.sky_series import drift_of, fit_series, held_still, terms
 from merganser.analysis.views import Views
 from merganser.arrays import Array, Host
-from merganser.lisa.frames import Angles
-from merganser.lisa.source import circular_amplitudes, phasor
+from merganser.lisa.phenom import ringdown
+from merganser.lisa.source import cosine_and_sine
 from merganser.lisa.waveform import Waveform
 from merganser.neural.layers import Dense
-from merganser.neural.location import SCHEDULE, Examples, Location, Regression, least_squares
+from merganser.neural.location import SCHEDULE, Examples, Location, Regression
 from merganser.neural.pca import Projection, principal_axes
 from merganser.neural.surrogate import Architecture
 from merganser.neural.training import Losses
 from merganser.runtime import in_batches
 
-#: The response's harmonics go up to this l. The long-wavelength limit has l = 2 alone.
-HIGHEST_HARMONIC = 4
-#: Each harmonic is exp(imλ) (1 + sin β)^(i/2) (1 − sin β)^(j/2), or the same with β reversed.
-_M, _I, _J = np.array(
-    [
-        (m, abs(2 + m) + 2 * n, abs(2 - m) + 2 * (HIGHEST_HARMONIC - max(abs(m), 2) - n))
-        for m in range(-HIGHEST_HARMONIC, HIGHEST_HARMONIC + 1)
-        for n in range(HIGHEST_HARMONIC - max(abs(m), 2) + 1)
-    ],
-    np.float32,
-).T
 #: The amplitudes and phases pass through this many principal components, and more for each mode.
 COMPONENTS, COMPONENTS_PER_MODE = 21, 8
 #: The perceptron is trained if least squares alone leaves more than this, in noise units.
@@ -49,7 +40,10 @@ PIVOT_RANGE = np.array([8, np.inf, np.inf])
 
 
 class Emulator(eqx.Module):
-    """From a position to its source and each sheet's mean summary, with no waveform call."""
+    """From a position to its source and each sheet's mean summary, with no waveform call.
+
+    One that was trained under another `Simulator.sensitivity` holds the present one.
+    """
 
     waveform: Waveform = eqx.field(static=True)
     standardise: Projection
@@ -61,6 +55,8 @@ class Emulator(eqx.Module):
     delay: Float[Array, ""]
     projections: tuple[Float[Array, "parts ranks"], ...]
     offset: Float[Array, " rank"]
+    drift: Projection | None = None
+    sensitivity: Float[Array, " dominant_nodes"] | None = None
 
     def __call__(
         self, chart: Chart, position: Position
@@ -68,7 +64,7 @@ class Emulator(eqx.Module):
         (ratios, located), mean = self.ratios(chart, position), self.offset
         factors = Views(chart).sheet_factors(self.waveform).T.astype(np.complex64)
         for ratio, projection, factor in zip(ratios, self.projections, factors, strict=True):
-            summaries = jnp.append(ratio.real, ratio.imag) @ projection
+            summaries = reduce(jnp.add, map(jnp.matmul, ratio, jnp.split(projection, len(ratio))))
             for part, summary in zip(
                 (factor.real, factor.imag), summaries.reshape(-1, len(self.offset)), strict=False
             ):
@@ -77,22 +73,26 @@ class Emulator(eqx.Module):
 
     def ratios(
         self, chart: Chart, position: Position
-    ) -> tuple[list[Complex[Array, "channels _nodes"]], Located]:
-        """Each mode's signal over its carrier, at its nodes."""
-        pivot, components = self._predict(chart, position)
+    ) -> tuple[list[list[Float[Array, " _nodes"]]], Located]:
+        """Each mode's signal over its carrier: its real part in each channel, then its imaginary.
+
+        XLA is several times slower on complex or stacked arrays, so the parts are kept apart.
+        """
+        pivot, (real, imaginary, phase) = self._predict(chart, position)
         located = chart.locate(position, pivot)
-        real, imaginary, phase = jnp.split(self.expand(components), 3)
         angle = phase + self.rate * (located.delay - self.delay).astype(jnp.float32)
-        wave = jax.lax.complex(real, imaginary) * phasor(-angle)
-        ratios: list[Array] = []
-        for features, own, response in zip(
-            _response_features(self.waveform, located),
-            jnp.split(wave, np.cumsum(self.waveform.counts)[:-1]),
+        cosine, sine = cosine_and_sine(angle)
+        wave = real * cosine + imaginary * sine, imaginary * cosine - real * sine
+        edges, ratios = np.cumsum(self.waveform.counts)[:-1], []
+        for features, response, x, y in zip(
+            terms(self.waveform, self.drift, located),
             self.responses,
+            *(jnp.split(part, edges) for part in wave),
             strict=True,
         ):
-            gain = (jnp.append(features.real, features.imag) @ response).reshape(2, -1, len(own))
-            ratios.append(jax.lax.complex(*gain) * own)
+            gains = jnp.split(features @ response, response.shape[1] // len(x))
+            pairs = list(zip(gains, gains[len(gains) // 2 :], strict=False))
+            ratios.append([u * x - v * y for u, v in pairs] + [u * y + v * x for u, v in pairs])
         return ratios, located
 
     def pivot(self, chart: Chart, position: Position) -> Pivot:
@@ -103,10 +103,48 @@ class Emulator(eqx.Module):
         offset = (-compress.mean @ compress.matrix).astype(np.float32)
         return replace(self, projections=_projections(simulator, compress), offset=offset)
 
-    def _predict(self, chart: Chart, position: Position) -> tuple[Pivot, Array]:
-        outputs = Regression(self.standardise, self.location)(chart.intrinsic(position))
+    def narrowed(
+        self,
+        simulator: Simulator,
+        nodes: Int[Host, " kept"],
+        factor: Complex[Host, " kept"],
+        centre: Located,
+    ) -> Self:
+        """Near one source, for a simulator on some of the nodes, with ratios times a factor."""
+        assert self.drift
+        starts, edges = (np.cumsum([0, *x.waveform.counts]) for x in (self, simulator))
+        responses = (
+            held_still(series, self.drift, centre, own - start, gain, len(simulator.mixing))
+            for series, start, own, gain in zip(
+                self.responses,
+                starts,
+                *(np.split(x, edges[1:-1]) for x in (nodes, factor)),
+                strict=False,
+            )
+        )
+        columns = (nodes + starts[-1] * np.arange(3)[:, None]).ravel()
+        weight, bias = (x[..., columns] for x in (self.expand.weight, self.expand.bias))
+        return replace(
+            self,
+            waveform=simulator.waveform,
+            expand=Dense(weight, bias),
+            responses=tuple(responses),
+            rate=self.rate[nodes],
+            drift=None,
+            sensitivity=simulator.sensitivity,
+        )
+
+    def _predict(self, chart: Chart, position: Position) -> tuple[Pivot, list[jax.Array]]:
+        """The pivot, then the amplitude's two parts and the phase at each node."""
+        inputs = _inputs(self.location.sweeps, chart, position)
+        outputs = Regression(self.standardise, self.location)(inputs)
         change = jnp.clip(outputs[:3] * PIVOT_UNIT, -PIVOT_RANGE, PIVOT_RANGE)
-        return Pivot(*(self.pivot_mean + change)), outputs[3:]
+        pivot, columns = Pivot(*(self.pivot_mean + change)), jnp.split(self.expand(outputs[3:]), 3)
+        if self.sensitivity is None:
+            return pivot, columns
+        size = jnp.sqrt(columns[0][: len(self.sensitivity)].astype(float) ** 2 @ self.sensitivity)
+        columns[:2] = (x / size.astype(jnp.float32) for x in columns[:2])
+        return pivot._replace(log_snr=pivot.log_snr + jnp.log(size)), columns
 
     @classmethod
     def fit(
@@ -134,25 +172,28 @@ class Emulator(eqx.Module):
             :, : (COMPONENTS + COMPONENTS_PER_MODE * len(waveform.modes)) * waveform.fineness
         ]
 
-        inputs = np.asarray(simulated.position)[:, :4] * ~simulator.chart.idle[:4]
+        batch = partial(_inputs_batch, simulator.sweeps, simulator.chart)
+        inputs = in_batches(batch, simulated.position, size=1024)
         pivot = np.stack(simulated.pivot, axis=1)
         target = np.hstack([(pivot - weights @ pivot) / PIVOT_UNIT, (columns - mean) @ axes])
         sizes = architecture.location_degree, architecture.location_width, architecture.depth
         schedule = architecture.schedule(SCHEDULE, "location")
         regression, losses = Regression.fit(
-            Examples(inputs, target, weights), sizes, TOLERANCE, schedule, rng
+            Examples(inputs, target, weights), sizes, TOLERANCE, schedule, rng, simulator.sweeps
         )
+        drift = drift_of(simulated.located, weights) if architecture.whole_prior else None
         emulator = cls(
             waveform=waveform,
             standardise=regression.standardise,
             location=regression.location,
             pivot_mean=weights @ pivot,
             expand=Dense(*((x / scale).astype(np.float32) for x in (axes.T, mean))),
-            responses=_fit_responses(waveform, simulated.located, response, weights),
+            responses=fit_series(waveform, drift, simulated.located, response, weights),
             rate=simulator.rate.astype(np.float32),
             delay=np.array(delay),
             projections=(),
             offset=np.zeros(0),
+            drift=drift,
         )
         return emulator.onto(simulator, compress), losses
 
@@ -171,35 +212,14 @@ def _projections(simulator: Simulator, compress: Projection) -> tuple[Host, ...]
     return tuple(matrices)
 
 
-def _fit_responses(
-    waveform: Waveform,
-    located: Located,
-    response: Complex[Host, "rows channels nodes"],
-    weights: Float[Host, " rows"],
-) -> tuple[Host, ...]:
-    """For each mode, the real matrix that acts as the complex regression."""
-    features = in_batches(lambda rows: _feature_batch(waveform, rows), located, size=1024)
-    matrices = []
-    for mode, part in enumerate(np.split(response, np.cumsum(waveform.counts)[:-1], axis=2)):
-        x = least_squares(features[:, mode].astype(complex), part.reshape(len(part), -1), weights)
-        matrices.append(np.block([[x.real, x.imag], [-x.imag, x.real]]).astype(np.float32))
-    return tuple(matrices)
+def _inputs(sweeps: bool, chart: Chart, position: Position) -> Float[Array, " 4"]:
+    """A waveform changes fastest with where its ringdown lies, so a sweep runs along that."""
+    intrinsic = chart.intrinsic(position)
+    if not sweeps:
+        return intrinsic
+    binary = waveform_binary(chart, position)
+    log_frequency, damping = ringdown(binary)
+    return jnp.array([log_frequency, intrinsic[1], damping, binary.chi_1 - binary.chi_2])
 
 
-def _response_features(waveform: Waveform, located: Located) -> Complex[Array, "modes features"]:
-    circular = located.scale * circular_amplitudes(
-        waveform.modes, located.source.inclination, located.local.polarization, located.pivot_phase
-    )
-    features = circular.T[..., None].astype(jnp.complex64) * _harmonics(located.local)
-    return features.reshape(len(features), -1)
-
-
-def _harmonics(sky: Angles) -> Complex[Array, "2 harmonics"]:
-    halves = (jnp.log(1 + 1e-12 + np.array([1, -1]) * jnp.sin(sky.latitude)) / 2).astype(
-        jnp.float32
-    )
-    size = jnp.exp(halves[:, None] * _I + halves[::-1, None] * _J)
-    return phasor(_M * jnp.float32(sky.longitude), size)
-
-
-_feature_batch = jax.jit(jax.vmap(_response_features, (None, 0)), static_argnums=0)
+_inputs_batch = jax.jit(jax.vmap(_inputs, (None, None, 0)), static_argnums=0)

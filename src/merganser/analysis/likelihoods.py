@@ -161,9 +161,14 @@ def _with_means(target: NeuralTarget, means: Array, context: Array) -> Array:
 def _exact(simulator: Simulator, position: Position) -> Density:
     strain = simulator.waveform(waveform_binary(simulator.chart, position), simulator.frequency)
     views = Views(simulator.chart)
-    sheets = np.arange(len(views.sheet_factors(simulator.waveform)))
-    fit = jax.vmap(lambda count: simulator.observe(views.turn(position, count), strain))(sheets)
-    return Density(fit.log_prior, fit.log_likelihood)
+    fit, turns = simulator.observe(position, strain), views.sheet_factors(simulator.waveform)
+    others = [
+        simulator.log_likelihood(simulator.project(fit.factors, fit.located.delay, turn))
+        for turn in np.repeat(turns[1:], simulator.waveform.counts, axis=1)
+        if (turns != 1).any()
+    ]
+    log_prior = views.log_priors(position, fit.located.source)
+    return Density(log_prior, jnp.array([fit.log_likelihood, *others]))
 
 
 @jax.jit

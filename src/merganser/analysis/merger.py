@@ -17,22 +17,23 @@ from merganser.analysis.checks import (
     sampling_checks,
 )
 from merganser.analysis.climb import Fit, Peaks, climb
+from merganser.analysis.fitting import climb_with
 from merganser.analysis.learned_noise import NoiseSource, slack_around
-from merganser.analysis.likelihoods import ExactTarget, NeuralTarget
+from merganser.analysis.likelihoods import NeuralTarget
 from merganser.analysis.model import Model
 from merganser.analysis.own_simulator import Calls, OwnCalls, OwnSimulator, follow
 from merganser.analysis.posterior import Posterior, draw_posterior
 from merganser.analysis.prior import Prior
 from merganser.analysis.residual import residual_checks
-from merganser.analysis.reuse import climb_with, conditioned
 from merganser.analysis.simulator import CountingSimulator
 from merganser.analysis.views import Views
 from merganser.analysis.zoom import (
     FIRST_WIDTH,
     Effort,
     Proposal,
-    fixed_proposals,
+    exact_proposals,
     neural_proposals,
+    stored_proposals,
 )
 from merganser.data.segment import Segment
 from merganser.neural.surrogate import NoiseDraws
@@ -77,7 +78,7 @@ def analyse_merger(
 ) -> Findings:
     """The posterior around a fit and its checks, on finer nodes if the usual ones fall short."""
     findings = _analyse(segment, fit, plan, rng, progress)
-    if plan.model or all(check.passed for check in findings.checks if check.name == DENSE_CHECK):
+    if all(check.passed for check in findings.checks if check.name == DENSE_CHECK):
         return findings
     finer = replace(fit, waveform=replace(fit.waveform, fineness=FINENESS))
     again = _analyse(segment, finer, plan, rng, progress)
@@ -145,12 +146,9 @@ def _proposals(
     progress: Progress,
 ) -> Iterator[Proposal]:
     if plan.model:
-        target = conditioned(plan.model, peaks.simulator)
-        return fixed_proposals(target, plan.model.history, peaks, plan.effort, rng, progress)
+        return stored_proposals(plan.model, peaks, simulate, plan.effort, rng, progress)
     if plan.likelihood == "exact":
-        return fixed_proposals(
-            ExactTarget(peaks.simulator), None, peaks, plan.effort, rng, progress
-        )
+        return exact_proposals(peaks, plan.effort, rng, progress)
     return neural_proposals(peaks, simulate, plan.effort, noise, rng, progress)
 
 

@@ -21,12 +21,15 @@ from merganser.sampling.target import restrict
 
 #: Values by the names of `Source`. Those that the prior fixes may be left out.
 Parameters = Mapping[str, Scalar]
+#: In units of SNR². A signal like the true one, but opposite in sign, reaches −1.5.
+FLOOR = 2.0
 
 
 class Model(NamedTuple):
     """A trained likelihood, the simulator behind it, its peaks, its training record and its nodes.
 
-    A model from `train` has seen no data, and so has no peaks.
+    A model from `train` has seen no data, and so has no peaks. If its prior is wide, its signals
+    are not `resolved` until it is fitted to one merger.
 
     >>> model = merganser.load_model("runs/first/model.h5")
     >>> value, gradient = jax.jit(jax.value_and_grad(model.log_likelihood))(parameters)
@@ -37,6 +40,7 @@ class Model(NamedTuple):
     history: History
     modes: Modes | None = None
     nodes: Nodes | None = None
+    resolved: bool = True
 
     @property
     def prior(self) -> Prior:
@@ -48,13 +52,20 @@ class Model(NamedTuple):
         return [name for name, each in self.prior._asdict().items() if not each.fixed]
 
     def log_likelihood(self, parameters: Parameters) -> Float[Array, ""]:
-        """(d|h) − (h|h)/2 of one source, in pure JAX. It is −∞ where the model was not trained."""
+        """(d|h) − (h|h)/2 of one source, in pure JAX. It is −∞ outside the prior.
+
+        Beyond the training region it is a floor that slopes toward the region, far below any fit.
+        A nested sampler can then count that part of the prior.
+        """
         if self.modes is None:
             raise InputError(
                 "A model from `train` has no data. Load the model.h5 of `infer --model` instead."
             )
-        value = self.likelihood.log_likelihoods(self.position(parameters))[0][0]
-        return restrict(value, self.covers(parameters))
+        values, reach, _ = self.likelihood.log_likelihoods(self.position(parameters))
+        reach = jnp.ravel(reach)[0]
+        floor = -FLOOR * self.likelihood.chart.snr**2 * (1 + jnp.log1p(reach))
+        value = jnp.where(reach < OVERREACH, values[0], floor)
+        return restrict(value, (self.prior.excess(self.source(parameters)) == 0).all())
 
     def log_likelihood_of_array(self, values: Float[Array, " free"]) -> Float[Array, ""]:
         """The same, from the `free` parameters in their order."""

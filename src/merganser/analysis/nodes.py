@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Complex, Float
+from jaxtyping import Complex, Float, Int
 from scipy.interpolate import CubicSpline
 
 from merganser.arrays import Host
@@ -93,6 +93,18 @@ class Nodes:
             x.amplitude * y for x, y in zip(carriers, self._fades(grids, carriers), strict=True)
         )
         return [Piece(x, np.asarray(y)) for x, y in zip(splines, faded, strict=True)]
+
+    def nearest(self, finer: "Nodes") -> Int[Host, " nodes"]:
+        """For each node a different one of the same mode among some others, in the same order."""
+        ours, theirs = ([x[0][:1], x[0][1:], *x[1:]] for x in (self._by_mode, finer._by_mode))
+        indices, first = [], 0
+        for own, other in zip(ours, theirs, strict=True):
+            count = np.arange(len(own))
+            skipped = np.abs(np.log(own[:, None] / other)).argmin(axis=1) - count
+            skipped = np.minimum(np.maximum.accumulate(skipped), len(other) - len(own))
+            indices.append(first + skipped + count)
+            first += len(other)
+        return np.concatenate(indices)
 
     @property
     def _by_mode(self) -> list[Host]:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Complex, Float, Inexact
 
 from merganser.analysis.model import Model, Parameters
+from merganser.analysis.nodes import Piece
 from merganser.arrays import Array, Host
 from merganser.errors import InputError
 
@@ -35,7 +36,7 @@ class WaveformEmulator:
 
     def in_time(self) -> Callable[[Batch], Float[Array, "rows channels size"]]:
         """The function from parameters to signals at `times`."""
-        spectra = [piece.splines * piece.carrier for piece in self._nodes.pieces()]
+        spectra = [piece.splines * piece.carrier for piece in self._pieces()]
         rows = np.hstack([self._nodes.grid.to_time(np.stack([x, 1j * x])) for x in spectra])
         real, imaginary = jnp.asarray(rows, jnp.float32)
         return self._compiled(lambda ratio: ratio.real @ real + ratio.imag @ imaginary)
@@ -52,7 +53,7 @@ class WaveformEmulator:
             raise InputError("The frequencies must be positive and rising, in Hz.")
         pieces = [
             (jnp.asarray(splines, jnp.float32), jnp.asarray(carrier, jnp.complex64))
-            for splines, carrier in self._nodes.pieces(frequency)
+            for splines, carrier in self._pieces(frequency)
         ]
         edges = np.cumsum([len(splines) for splines, _ in pieces])[:-1]
 
@@ -74,12 +75,23 @@ class WaveformEmulator:
         exact = model.simulator(model.simulator.place(model.source(parameters))).signal
         return ((np.hstack(parts @ matrix) - exact) ** 2).sum(axis=1)
 
+    def _pieces(self, frequency: Float[Host, " n"] | None = None) -> list[Piece]:
+        if not self._model.resolved:
+            raise InputError(
+                "This model's prior is too wide for one set of frequency nodes. Train on a "
+                "narrower one, or load the model.h5 that `infer --model` writes for one merger."
+            )
+        return self._nodes.pieces(frequency)
+
     def _compiled(self, expand: Callable[[Array], Array]) -> Callable[[Batch], Array]:
         model = self._model
 
         def ratio(parameters: Parameters) -> Inexact[Array, "channels nodes"]:
             target = model.likelihood
             modes, _ = target.emulator.ratios(*target.at_home(model.position(parameters)))
-            return jnp.where(model.covers(parameters), jnp.hstack(modes)[:, 1:], jnp.nan)
+            parts = jnp.hstack([jnp.stack(mode) for mode in modes])[:, 1:]
+            return jax.lax.complex(
+                *jnp.split(jnp.where(model.covers(parameters), parts, jnp.nan), 2)
+            )
 
         return jax.jit(lambda batch: expand(jax.vmap(ratio)(batch)))

@@ -1,6 +1,6 @@
 """The fast exact simulator: the waveform and the response at the nodes alone."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple, Self
 
 import equinox as eqx
@@ -16,7 +16,7 @@ from merganser.data.segment import Segment
 from merganser.lisa.orbits import Orbit
 from merganser.lisa.phenom import Strain
 from merganser.lisa.response import tdi_spectrum
-from merganser.lisa.source import Binary, Source, circular_amplitudes, phasor
+from merganser.lisa.source import Binary, Source, Values, circular_amplitudes, phasor
 from merganser.lisa.waveform import BATCH, Waveform
 from merganser.runtime import in_batches
 
@@ -53,7 +53,8 @@ class Simulated(NamedTuple):
 class Simulator(eqx.Module):
     """`frequency` holds the nodes, the first of which is the pivot. `data` is in their basis.
 
-    `sensitivity` turns squared (2,2) amplitudes into a rough SNR².
+    `sensitivity` turns squared (2,2) amplitudes into a rough SNR². Where a prior `sweeps` the
+    ringdown past the pivot, the pivot's phase and time are rough, so the peak's stand in for them.
     """
 
     waveform: Waveform = eqx.field(static=True)
@@ -67,6 +68,7 @@ class Simulator(eqx.Module):
     mixing: Float[Array, "channels 3"]
     matrix: Float[Array, "channels parts parts"]
     data: Float[Array, " size"]
+    sweeps: bool = eqx.field(static=True, default=False)
 
     @classmethod
     def build(cls, segment: Segment, chart: Chart, basis: NodeBasis) -> Self:
@@ -105,6 +107,8 @@ class Simulator(eqx.Module):
         chart, waveform = self.chart, self.waveform
         size = jnp.sqrt(strain.amplitude[: waveform.counts[0]].real ** 2 @ self.sensitivity)
         pivot = Pivot(jnp.log(size), strain.phase[0], strain.time[0])
+        if self.sweeps:
+            pivot = Pivot(pivot.log_snr, jnp.zeros(()), jnp.zeros(()))
         located = chart.locate(position, pivot)
         source = located.source
         circular = located.scale * circular_amplitudes(
@@ -121,24 +125,35 @@ class Simulator(eqx.Module):
             self.start,
         )
         factors = Factors(
-            (self.mixing[..., None] * xyz).sum(axis=1),
+            # As a reduction, XLA would compute the whole response again for each term.
+            reduce(jnp.add, map(jnp.outer, self.mixing.T, xyz)),
             (strain.amplitude / size).astype(complex),
             strain.phase - waveform.harmonics / 2 * pivot.phase - self.rate * pivot.time,
         )
-        angle = factors.phase + self.rate * located.delay
-        ratio = factors.response * (factors.amplitude * phasor(-angle))
-        parts = jnp.concatenate([ratio.real, ratio.imag], axis=1)
-        signal = jnp.concatenate([x @ matrix for x, matrix in zip(parts, self.matrix, strict=True)])
+        signal = self.project(factors, located.delay)
         return Simulated(
             position=position,
             signal=signal,
-            log_likelihood=(self.data - signal / 2) @ signal,
+            log_likelihood=self.log_likelihood(signal),
             log_prior=chart.log_prior(position, source),
             excess=chart.prior.excess(source),
             pivot=pivot,
             located=located,
             factors=factors,
         )
+
+    def project(
+        self, factors: Factors | None, delay: Values, turn: Complex[Host, " nodes"] | float = 1.0
+    ) -> Float[Array, " size"]:
+        """The signal in the nodes' basis, with each node times its `turn`."""
+        assert factors
+        wave = factors.amplitude * phasor(-factors.phase - self.rate * delay)
+        ratio = factors.response * (wave * turn)
+        parts = jnp.concatenate([ratio.real, ratio.imag], axis=1)
+        return jnp.concatenate([x @ matrix for x, matrix in zip(parts, self.matrix, strict=True)])
+
+    def log_likelihood(self, signal: Float[Array, " size"]) -> Float[Array, ""]:
+        return (self.data - signal / 2) @ signal
 
     def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
         """Many positions. The factors are large, so they are kept only on request."""

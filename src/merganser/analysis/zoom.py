@@ -10,15 +10,17 @@ from jaxtyping import Float
 
 from merganser.analysis.climb import Peaks
 from merganser.analysis.crest import prefer_inside
+from merganser.analysis.fitting import fitted
 from merganser.analysis.learning import learn
-from merganser.analysis.likelihoods import exact_log_likelihood
+from merganser.analysis.likelihoods import ExactTarget, exact_log_likelihood
+from merganser.analysis.model import Model
 from merganser.analysis.simulator import CountingSimulator, Simulated
 from merganser.analysis.views import Views
 from merganser.arrays import Host
 from merganser.neural.surrogate import Architecture, History, NoiseDraws
 from merganser.progress import Progress
 from merganser.sampling.chains import Chains, NoSupportError
-from merganser.sampling.target import Target, evaluate
+from merganser.sampling.target import evaluate
 
 #: Training sets come from the posterior at this temperature, which doubles its width.
 TEMPERATURE = 4.0
@@ -103,21 +105,40 @@ def neural_proposals(
         simulated = jax.tree.map(lambda *parts: np.concatenate(parts), simulated, fresh)
 
 
-def fixed_proposals(
-    target: Target,
-    history: History | None,
+def stored_proposals(
+    model: Model,
     peaks: Peaks,
+    simulate: CountingSimulator,
     effort: Effort,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Iterator[Proposal]:
-    """Chains on a likelihood that needs no training, adapted further each time."""
+    """Fit a stored model around the peaks, and again wherever tempered chains then go."""
     progress("adapt", 0.0)
-    stages = STAGES if target.differentiable else 3 * STAGES
+    chart, temperature = peaks.simulator.chart, _temperature(peaks)
+    count, tolerance = effort.simulations // 2, effort.architecture.pca_tolerance
+    first = peaks.modes.draw(Views(chart), 8 * count, FIRST_WIDTH, rng)[0]
+    near = _usable(simulate(prefer_inside(chart, first, count), factors=True))
+    target = fitted(model, peaks, near, _relevance(near, count, temperature), tolerance)
+    target = replace(target, surrogate=replace(target.surrogate, radius=np.array(np.inf)))
+    hot = Chains.start(target, peaks.modes, effort.chains, temperature, rng)
+    while True:
+        hot, draws = hot.adapt(STAGES, rng)
+        near = simulate(np.asarray(evaluate(hot.target, draws, temperature, rng).position))
+        target = fitted(model, peaks, near, np.ones(len(draws)), tolerance)
+        yield Proposal(replace(hot, target=target).at(1.0).adapt(STAGES, rng)[0], 0, model.history)
+
+
+def exact_proposals(
+    peaks: Peaks, effort: Effort, rng: np.random.Generator, progress: Progress
+) -> Iterator[Proposal]:
+    """Chains on the exact likelihood, adapted further each time."""
+    progress("adapt", 0.0)
+    target = ExactTarget(peaks.simulator)
     chains = Chains.start(target, peaks.modes, effort.chains, _temperature(peaks), rng)
     while True:
-        chains = chains.adapt(stages, rng)[0].at(1.0).adapt(stages, rng)[0]
-        yield Proposal(chains, 0, history)
+        chains = chains.adapt(3 * STAGES, rng)[0].at(1.0).adapt(3 * STAGES, rng)[0]
+        yield Proposal(chains, 0, None)
 
 
 def _usable(simulated: Simulated) -> Simulated:

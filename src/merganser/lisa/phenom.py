@@ -110,6 +110,21 @@ def phenom_xhm(binary: Binary, frequency: Float[Array, "4 n"]) -> Strain:
     return Strain(amplitude, phase, time.reshape(frequency.shape))
 
 
+def ringdown(binary: Binary) -> Float[Array, " 2"]:
+    """The log of the (2,2) ringdown's frequency (Hz), and a measure of its damping.
+
+    Both are rough and smooth: the fit of gr-qc/0512160, table VIII, at IMRPhenomD's final spin.
+    """
+    ratio, mass = binary.mass_ratio, (binary.mass_1 + binary.mass_2) * MTSUN
+    eta, spin = (
+        ratio / (1 + ratio) ** 2,
+        (binary.chi_1 + ratio**2 * binary.chi_2) / (1 + ratio) ** 2,
+    )
+    damping = (1 - jnp.minimum(D_utils.FinalSpin0815_s(eta, spin), 0.998)) ** 0.1292
+    mass *= 1 - D_utils.EradRational0815(eta, binary.chi_1, binary.chi_2)
+    return jnp.array([jnp.log((1.5251 - 1.1568 * damping) / (2 * np.pi * mass)), damping])
+
+
 def _theta(binary: Binary) -> Float[Array, " 4"]:
     # ripplegw takes the square root of 1 − 4η, which rounding can make negative at equal masses.
     binary = binary._replace(mass_ratio=jnp.minimum(binary.mass_ratio, 1 - 1e-6))

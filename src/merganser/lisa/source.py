@@ -1,6 +1,7 @@
 """The parameters of a binary, in the LDC's conventions."""
 
 import math
+from functools import reduce
 from typing import NamedTuple, Self
 
 import jax
@@ -11,6 +12,7 @@ from jaxtyping import Complex, Float
 from merganser.arrays import Array, Scalar
 
 Values = Float[Array, "..."] | float
+Pair = tuple[Array, Array]
 #: The indices (l, m) of a spherical harmonic, with m > 0.
 Mode = tuple[int, int]
 
@@ -81,8 +83,35 @@ def circular_amplitudes(
 
 
 def phasor(angle: Values, size: Values = 1.0) -> Complex[Array, "..."]:
-    """size × exp(i angle), without the real exponential that a complex one would compute."""
-    return jax.lax.complex(size * jnp.cos(angle), size * jnp.sin(angle))
+    """size × exp(i angle)."""
+    cosine, sine = cosine_and_sine(angle)
+    return jax.lax.complex(size * cosine, size * sine)
+
+
+@jax.custom_jvp
+def cosine_and_sine(angle: Values) -> Pair:
+    """As exact as the angle is, and several times as fast as XLA's, which take one value at a time.
+
+    They are doubled from the Taylor series of half the angle, less its whole turns.
+    """
+    half = angle / 2 - np.pi * jnp.round(angle * (0.5 / np.pi))
+    square, terms = half * half, 10 if half.dtype == jnp.float64 else 7
+    cosine, sine = (
+        reduce(
+            lambda total, k: total * square + (-1) ** k / math.factorial(2 * k + odd),
+            reversed(range(terms)),
+            jnp.zeros_like(half),
+        )
+        for odd in (0, 1)
+    )
+    sine *= half
+    return (cosine - sine) * (cosine + sine), 2 * cosine * sine
+
+
+@cosine_and_sine.defjvp
+def _turning(angles: tuple[Array], changes: tuple[Array]) -> tuple[Pair, Pair]:
+    (cosine, sine), (change,) = cosine_and_sine(*angles), changes
+    return (cosine, sine), (-sine * change, cosine * change)
 
 
 def _harmonic(mode: Mode, cosine: Scalar, sine: Scalar) -> Scalar:

@@ -26,14 +26,21 @@ SCHEDULE = Schedule(learning_rate=3e-3, epochs=24, patience=16)
 INPUT_SCALE = 0.4
 #: Further than this many σ from the training set's centre, the powers would swamp the regression.
 FARTHEST = 9.0
+#: A sweep's first input goes to this many times the degree of the others.
+SWEEP_DEGREES = 4
 
 
 class Location(eqx.Module):
-    """m(θ): a linear readout of θ's monomials up to `degree` and of a perceptron's last layer."""
+    """m(θ): a linear readout of θ's polynomials up to `degree` and of a perceptron's last layer.
+
+    A layer that `sweeps` follows far finer detail along its first input than along the others. Its
+    polynomials are Chebyshev's, and its inputs must lie within ±1.
+    """
 
     degree: int = eqx.field(static=True)
     hidden: tuple[Dense, ...]
     readout: Dense
+    sweeps: bool = eqx.field(static=True, default=False)
 
     @classmethod
     def random(
@@ -44,10 +51,11 @@ class Location(eqx.Module):
         width: int,
         depth: int,
         rng: np.random.Generator,
+        sweeps: bool = False,
     ) -> Self:
         hidden = tuple(Dense.random(n, width, rng) for n in [inputs] + [width] * (depth - 1))
-        features = math.comb(inputs + degree, degree) - 1 + width
-        return cls(degree, hidden, Dense.random(features, outputs, rng, 0.0))
+        features = (_orders if sweeps else _factors)(inputs, degree).shape[-1] + width
+        return cls(degree, hidden, Dense.random(features, outputs, rng, 0.0), sweeps)
 
     def __call__(self, context: Float[Array, " inputs"]) -> Float[Array, " outputs"]:
         return self.readout(self.features(context))
@@ -59,6 +67,12 @@ class Location(eqx.Module):
         if not self.degree:
             return h
         # Products with one-hot matrices pick the factors without a gather, whose gradient is slow.
+        if self.sweeps:
+            orders = _orders(len(context), self.degree)
+            terms = [jnp.ones_like(context), context]
+            while len(terms) < orders.shape[1]:
+                terms.append(2 * context * terms[-1] - terms[-2])
+            return jnp.append(math.prod(map(jnp.matmul, jnp.stack(terms, axis=1), orders)), h)
         padded = jnp.pad(context * INPUT_SCALE, (1, 0), constant_values=1)
         return jnp.append(math.prod(padded @ x for x in _factors(len(context), self.degree)), h)
 
@@ -88,7 +102,8 @@ class Regression(eqx.Module):
     location: Location
 
     def __call__(self, inputs: Float[Array, " inputs"]) -> Float[Array, " outputs"]:
-        context = jnp.clip(self.standardise(inputs), -FARTHEST, FARTHEST)
+        limit = 1 if self.location.sweeps else FARTHEST
+        context = jnp.clip(self.standardise(inputs), -limit, limit)
         return self.location(context.astype(jnp.float32))
 
     @classmethod
@@ -99,13 +114,14 @@ class Regression(eqx.Module):
         tolerance: float,
         schedule: Schedule,
         rng: np.random.Generator,
+        sweeps: bool = False,
     ) -> tuple[Self, Losses]:
         """`sizes` are the degree, the width and the depth."""
         inputs, target, weight = examples
-        standardise = Projection.whitening(inputs, weight)
+        standardise = Projection.boxing(inputs) if sweeps else Projection.whitening(inputs, weight)
         context = np.asarray(standardise(inputs))
         near = Examples(context, target, weight * (np.abs(context).max(axis=1) < FARTHEST))
-        start = Location.random(inputs.shape[1], target.shape[1], *sizes, rng)
+        start = Location.random(inputs.shape[1], target.shape[1], *sizes, rng, sweeps)
         location, losses = fit_location(start, near, tolerance, rng, schedule)
         return cls(standardise, location), losses
 
@@ -148,16 +164,26 @@ def least_squares(
     weight: Float[Host, " rows"],
 ) -> Inexact[Host, "features outputs"]:
     """With a ridge that keeps the solution small enough for float32."""
-    weighted = design.conj().T * weight
-    gram = weighted @ design
+    weighted = design * np.sqrt(weight)[:, None]
+    gram = weighted.conj().T @ weighted
     gram += (1e-11 * np.trace(gram).real / len(gram) + 1e-300) * np.eye(len(gram))
-    return linalg.cho_solve(linalg.cho_factor(gram), weighted @ target)
+    return linalg.cho_solve(
+        linalg.cho_factor(gram), weighted.conj().T @ (target * np.sqrt(weight)[:, None])
+    )
 
 
 @cache
 def _factors(inputs: int, degree: int) -> Float[Host, "degree inputs_and_one monomials"]:
     _, *monomials = itertools.combinations_with_replacement(range(inputs + 1), degree)
     return np.eye(inputs + 1, dtype=np.float32)[np.array(monomials).T].mT
+
+
+@cache
+def _orders(inputs: int, degree: int) -> Float[Host, "inputs orders products"]:
+    highest = SWEEP_DEGREES * degree
+    every = itertools.product(range(highest + 1), *[range(degree + 1)] * (inputs - 1))
+    _, *orders = (x for x in every if x[0] + SWEEP_DEGREES * sum(x[1:]) <= highest)
+    return np.eye(highest + 1, dtype=np.float32)[np.array(orders).T].mT
 
 
 def _residuals(location: Location, examples: Examples) -> Examples:

@@ -28,6 +28,18 @@ class Projection(eqx.Module):
         _, variance, axes = principal_axes((x - mean) / spread, weights)
         return cls(mean, axes / spread[:, None] / np.sqrt(variance + 1e-11))
 
+    @classmethod
+    def boxing(cls, x: Float[Host, "rows inputs"]) -> Self:
+        """Put `x` just within ±1, each column less what follows linearly from the earlier ones."""
+        mean, varies = x.mean(axis=0), np.ptp(x, axis=0) > 0
+        covariance = np.cov((x - mean).T) + np.diag(~varies)
+        covariance += 1e-10 * np.diag(np.diag(covariance))
+        matrix = np.linalg.inv(np.linalg.cholesky(covariance)).T
+        low, high = np.quantile((x - mean) @ matrix, [0, 1], axis=0)
+        middle = np.linalg.solve(matrix.T, (low + high) / 2)
+        # A column that follows from the others has no spread of its own, and stays small.
+        return cls(mean + middle, matrix * 1.98 / np.maximum(high - low, 1))
+
 
 def principal_components(
     signals: Float[Host, "rows size"],

@@ -32,7 +32,8 @@ PLAIN_SCHEDULE = Schedule(learning_rate=3e-3, epochs=100, patience=30, steps=200
 class Architecture:
     """Sizes of the networks, and the residual (in noise units) that the PCA may leave.
 
-    `length` multiplies the epochs of training. A `corrected` mean has a second regression.
+    `length` multiplies the epochs of training. A `corrected` mean has a second regression, and that
+    of a `whole_prior` has more terms in its response.
     """
 
     pca_tolerance: float = 0.02
@@ -43,6 +44,7 @@ class Architecture:
     depth: int = 2
     design: Design = "located"
     corrected: bool = False
+    whole_prior: bool = False
     length: int = 1
     checkpoints: Path | None = None
 
@@ -102,6 +104,16 @@ class Surrogate(eqx.Module):
         return self.flow.log_prob(x / self.scale, context) - jnp.log(self.scale).sum(), reach
 
 
+def training_region(
+    parameters: Float[Host, "rows inputs"], weights: Float[Host, " rows"]
+) -> tuple[Projection, Float[Host, ""]]:
+    """What whitens the parameters, and the radius that then holds 99.9% of their weight."""
+    standardise = Projection.whitening(parameters, weights)
+    distance = np.linalg.norm(standardise(parameters), axis=1)
+    radius = np.quantile(distance, 0.999, weights=weights, method="inverted_cdf")
+    return standardise, np.array(radius)
+
+
 def fit_surrogate(
     compress: Projection,
     parameters: Float[Host, "rows inputs"],
@@ -115,7 +127,7 @@ def fit_surrogate(
 
     In white noise the flow stays the identity unless it gains LEAST_GAIN on validation.
     """
-    standardise = Projection.whitening(parameters, weights)
+    standardise, radius = training_region(parameters, weights)
     context = np.asarray(standardise(parameters))
     start = _random_flow(errors, context, architecture, rng)
     pools = [x @ compress.matrix for x in noise[:2]] if noise else [0 * errors[:1]] * 2
@@ -133,7 +145,7 @@ def fit_surrogate(
     )
     identity = not noise and bool(losses.validation[0] - np.nanmin(losses.validation) < LEAST_GAIN)
     flow = start if identity else flow
-    return Surrogate(standardise, compress, flow, identity, _radius(context, weights)), losses
+    return Surrogate(standardise, compress, flow, identity, radius), losses
 
 
 def fit_plain_surrogate(
@@ -146,7 +158,7 @@ def fit_plain_surrogate(
     rng: np.random.Generator,
 ) -> tuple[Surrogate, Losses]:
     """Learn q(x | θ) with the MAF alone. Unless they are `noisy`, summaries get fresh noise."""
-    standardise = Projection.whitening(parameters, weights)
+    standardise, radius = training_region(parameters, weights)
     context = np.asarray(standardise(parameters))
     variance = np.average(summaries**2, axis=0, weights=weights) + (not noisy)
     scale = np.sqrt(variance).astype(np.float32)
@@ -162,7 +174,7 @@ def fit_plain_surrogate(
         pairs(validation, 4 * VALIDATION_SIZE),
         architecture.schedule(PLAIN_SCHEDULE, "flow"),
     )
-    return Surrogate(standardise, compress, flow, False, _radius(context, weights), scale), losses
+    return Surrogate(standardise, compress, flow, False, radius, scale), losses
 
 
 def held_out_scores(
@@ -188,11 +200,6 @@ def _random_flow(
 ) -> MAF:
     sizes = architecture.flow_blocks, architecture.flow_width, architecture.depth
     return MAF.random(x.shape[1], context.shape[1], *sizes, rng)
-
-
-def _radius(context: Host, weights: Host) -> Float[Host, ""]:
-    distance = np.linalg.norm(context, axis=1)
-    return np.array(np.quantile(distance, 0.999, weights=weights, method="inverted_cdf"))
 
 
 def _noisy(

@@ -69,7 +69,15 @@ def train(
     with staged(out.parent, [out.name], force) as scratch, computing(settings.device):
         _refuse_other_simulations(folder, settings)
         progress("nodes", 0.0)
-        simulator, basis = frame_prior(segment, prior, waveform_of(settings))
+        simulator, basis, resolves = frame = frame_prior(segment, prior, waveform_of(settings))
+        if not resolves and (settings.network.design, settings.noise.learn) != (
+            "located",
+            "nothing",
+        ):
+            raise InputError(
+                "The prior is too wide for a plain flow, or for learned noise. Narrow [prior] "
+                "chirp_mass or coalescence_time, or [data] before_merger."
+            )
         with workers(cluster, settings.device) as spread:
             simulated = _simulations(folder, simulator, settings, spread, progress)
         progress("train", 0.0)
@@ -80,7 +88,7 @@ def train(
         )
         checkpoints.mkdir(exist_ok=True)
         architecture = replace(effort_of(settings).architecture, checkpoints=checkpoints)
-        model = learn_prior(simulator, basis.nodes, simulated, architecture, noise, rng)
+        model = learn_prior(frame, simulated, architecture, noise, rng)
         progress("check", 0.0)
         errors = WaveformEmulator(model).errors()
         save_model(scratch / out.name, model, to_toml(settings))

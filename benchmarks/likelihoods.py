@@ -1,0 +1,82 @@
+"""The cost of one likelihood and of one signal, beside BBHx."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import merganser
+from benchmarks.classical import Classical
+from benchmarks.measure import compare, posterior_draws, seconds_each
+from merganser.analysis.likelihoods import ExactTarget
+from merganser.lisa.source import Source
+
+ROWS, PEER_ROWS, SIGNALS = 512, 128, 64
+
+
+def dominant_mode(data: Path, run: Path) -> None:
+    model, (draws, best) = merganser.load_model(run / "model.h5"), posterior_draws(run)
+    peer, sources = Classical(data, best), draws.take(np.arange(ROWS))
+    theirs = _peer_cost(peer, draws)
+    positions, target = model.simulator.place(sources), model.likelihood
+    for name, each in {"": _with_flow(target), ", an idle MAF skipped": target}.items():
+        compare(f"Neural log-likelihood{name}", _cost(each, positions), theirs, "µs", 40)
+        ours = _cost(each, positions, gradient=True)
+        compare(f"With its gradient{name}", ours, theirs, "µs", 15)
+    physical = jax.jit(jax.vmap(model.log_likelihood))
+    ours = 1e6 * seconds_each(partial(physical, jax.device_put(sources._asdict())), ROWS)
+    compare("From physical parameters", ours, theirs, "µs", None)
+
+    one = jax.jit(model.log_likelihood_of_array)
+    ours = seconds_each(lambda: float(one(np.array(best))))
+    single = seconds_each(lambda: peer.log_likelihood(best))
+    compare("One call, as bilby makes it", 1e6 * ours, 1e6 * single, "µs", 3)
+    many = np.tile(positions, (8, 1))
+    ours = 1e6 * seconds_each(lambda: model.simulator(many).log_likelihood, len(many))
+    compare("Exact log-likelihood, as it reweights", ours, theirs, "µs", 2)
+    ours = _cost(ExactTarget(model.simulator), positions[:PEER_ROWS])
+    compare("Exact log-likelihood, as exact chains call it", ours, theirs, "µs", None)
+
+    compress, few = target.surrogate.compress, draws.take(np.arange(SIGNALS))
+    theirs = _signal_cost(peer, few, peer.frequency)
+    ours = 1e6 * seconds_each(lambda: compress(model.simulator(many).signal), len(many))
+    compare("One simulated summary", ours, theirs, "µs", 5)
+    spectra = merganser.WaveformEmulator(model).in_frequency(peer.frequency)
+    ours = 1e6 * seconds_each(partial(spectra, jax.device_put(few._asdict())), SIGNALS)
+    compare(f"Emulated A and E at {len(peer.frequency):,} frequencies", ours, theirs, "µs", 20)
+
+
+def higher_modes(data: Path, run: Path) -> None:
+    model, (draws, best) = merganser.load_model(run / "model.h5"), posterior_draws(run)
+    theirs = _peer_cost(Classical(data, best, higher_modes=True), draws)
+    positions = model.simulator.place(draws.take(np.arange(ROWS)))
+    ours = _cost(_with_flow(model.likelihood), positions)
+    compare("Neural log-likelihood, IMRPhenomHM", ours, theirs, "µs", 100)
+
+
+def _with_flow(target):
+    return replace(target, surrogate=replace(target.surrogate, identity=False))
+
+
+def _cost(target, positions: np.ndarray, gradient: bool = False) -> float:
+    """Of the log-posterior that the chains see, prior included (µs)."""
+
+    def density(target, position):
+        return target(position).tempered(1.0)
+
+    function = jax.value_and_grad(density, argnums=1) if gradient else density
+    batch = jax.jit(jax.vmap(function, (None, 0)))
+    return 1e6 * seconds_each(partial(batch, *jax.device_put((target, positions))), len(positions))
+
+
+def _peer_cost(peer: Classical, draws: Source) -> float:
+    rows = draws.take(np.arange(PEER_ROWS))
+    return 1e6 * seconds_each(lambda: peer.log_likelihood(rows), PEER_ROWS)
+
+
+def _signal_cost(peer: Classical, sources: Source, frequency: np.ndarray) -> float:
+    """The faster of BBHx's two ways. Its splines need 256 nodes for a loud source."""
+    ways = (partial(peer.signals, sources, frequency, nodes) for nodes in (None, 256))
+    return 1e6 * min(seconds_each(way, SIGNALS) for way in ways)

@@ -1,0 +1,52 @@
+"""The CPU from the peak to a posterior, beside BBHx with Eryn."""
+
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+import merganser
+from benchmarks.classical import Classical
+from benchmarks.ensemble import Ensemble
+from benchmarks.measure import compare, posterior_draws
+
+EFFECTIVE_SAMPLES = 10_000
+#: A pilot with stock moves runs to this many effective samples, or for this long (s).
+PILOT, LONGEST = 500, 300.0
+BEFORE_THE_PEAK = ("read", "search", "refit", "write")
+
+
+def to_a_posterior(data: Path, run: Path, scratch: Path) -> None:
+    """merganser runs twice, and the second is timed: the peer's imports do not count either."""
+    (draws, best), ours = posterior_draws(run), {}
+    for likelihood in ("neural", "exact"):
+        _stages(data, scratch, likelihood)
+        ours[likelihood] = _stages(data, scratch, likelihood)
+
+    ensemble = Ensemble(Classical(data, best), draws, np.random.default_rng(0))
+    stock = ensemble.stock(PILOT, LONGEST)
+    tuned = ensemble.tuned(stock, EFFECTIVE_SAMPLES / 2, LONGEST)
+    slow, fast = (x.seconds * EFFECTIVE_SAMPLES / x.effective_samples for x in (stock, tuned))
+    stages, summary = ours["neural"]
+    sampling = stages["sample"] * EFFECTIVE_SAMPLES / summary["effective_sample_size"]
+    compare(f"{data.stem}: sampling alone, for ESS 10,000", sampling, fast, "s", 10)
+    for name, (stages, summary) in ours.items():
+        total = sum(seconds for stage, seconds in stages.items() if stage not in BEFORE_THE_PEAK)
+        work, aims = f"{data.stem}, {name} ({summary['simulator_calls']:,} calls)", name == "neural"
+        compare(f"{work}, against stock moves", total, slow, "s", 30 * aims)
+        compare(f"{work}, against tuned moves", total, stock.seconds + fast, "s", 3 * aims)
+
+
+def _stages(data: Path, scratch: Path, likelihood: str) -> tuple[Counter, dict]:
+    """The CPU seconds of each stage, and the summary."""
+    seconds, last = Counter(), ["read", time.process_time()]
+
+    def progress(stage: str, _: float) -> None:
+        now = time.process_time()
+        seconds[last[0]] += now - last[1]
+        last[:] = stage, now
+
+    result = merganser.infer(data, scratch, likelihood=likelihood, force=True, progress=progress)
+    assert result.verdict == "passed", result.summary["reasons"]
+    return seconds, result.summary
