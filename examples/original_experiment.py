@@ -9,6 +9,7 @@ Three networks meet the same data. Each figure in runs/original shows what a cha
 import tomllib
 from pathlib import Path
 
+import h5py
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -17,6 +18,7 @@ import merganser
 HERE, OUT = Path(__file__).parent, Path("runs/original")
 PRIOR = tomllib.loads((HERE / "narrow-prior.toml").read_text())
 SAMPLER = {"sampler": {"effective_samples": 1000, "chains": 32}}
+EPOCH = 11_526_900
 SHOWN = "chirp_mass", "mass_ratio", "luminosity_distance", "ecliptic_latitude", "coalescence_time"
 
 models = {"original": OUT / "original.h5", "located": OUT / "located.h5"}
@@ -50,12 +52,13 @@ for row, (title, data) in zip(posteriors.subplots(3, len(SHOWN)), files.items(),
         result = merganser.infer(data, OUT / way, force=True, **options)
         efficiency = result.summary["importance_efficiency"]
         print(f"{title}, {way}: {result.verdict}, efficiency {efficiency:.2%}")
+        assert way == "original" or efficiency > 0.5
         for axes, name in zip(row, SHOWN, strict=True):
-            draws = result.posterior[name].values.ravel()
+            draws = result.posterior[name].values.ravel() - EPOCH * (name == "coalescence_time")
             axes.hist(draws, 30, density=True, histtype="step", label=f"{way}: {efficiency:.0%}")
-            axes.set(xlabel=name, yticks=[])
+            axes.set(xlabel=name.replace("coalescence_time", f"time − {EPOCH:,} s"), yticks=[])
     row[0].set_ylabel(title)
-    row[-1].legend(title="efficiency")
+    row[-1].legend(title="efficiency", loc="upper left", bbox_to_anchor=(1, 1))
 posteriors.savefig(OUT / "posteriors.png")
 
 training = Figure(figsize=(15, 4.5), layout="constrained")
@@ -66,14 +69,19 @@ spectrum.set(xlabel="principal component", ylabel="standard deviation, in noise 
 emulator = merganser.WaveformEmulator(located)
 series = np.asarray(emulator.in_time()({name: np.array([x]) for name, x in source.items()}))[0, 0]
 seconds = emulator.times - source["coalescence_time"]
-signal.plot(seconds[abs(seconds) < 1500], series[abs(seconds) < 1500])
+with h5py.File(files["a validation source"]) as file:
+    simulated = file["sky/tdi"][:, 0]
+a = (simulated["Z"] - simulated["X"]) / np.sqrt(2)
+signal.plot(simulated["t"] - source["coalescence_time"], a, lw=4, alpha=0.4, label="simulated")
+signal.plot(seconds, series, lw=1, label="reconstructed")
+signal.legend()
 title = f"Residual SNR² of reconstructions: {np.median(emulator.errors()):.2g}"
-signal.set(xlabel="seconds after the merger", ylabel="A, reconstructed", title=title)
+signal.set(xlabel="seconds after the merger", xlim=(-1500, 700), ylabel="A", title=title)
 
 for way, path in {"original": models["original"], "observed": OUT / "observed/model.h5"}.items():
     flow = merganser.load_model(path).history.flow
     (line,) = losses.plot(1 + np.arange(len(flow.training)), flow.training, label=way)
     losses.plot(flow.validation, "--", color=line.get_color())
-losses.set(xlabel="epoch", ylabel="−log q of standardised summaries; validation dashed")
+losses.set(xlabel="epoch", ylabel="−log q; validation dashed")
 losses.legend()
 training.savefig(OUT / "training.png")

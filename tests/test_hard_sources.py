@@ -92,6 +92,17 @@ def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve
     assert segment.log_likelihood(fit.source, PHENOM_HM) == pytest.approx(fit.gain / 2, abs=0.05)
 
 
+def test_a_loud_face_on_source_reaches_its_own_sky_mode_under_higher_modes(rng):
+    source = Source(
+        1.13e6, 0.312, 0.243, -0.112, 3.06e4, 0.177, 0.919, 4.64, 1.19, 0.303, 196_256.0
+    )
+    segment = segment_of(
+        record([source], rng, span=Span(117_000.0, 5.0, 17280), waveform=PHENOM_HM)
+    )
+    fit = refit(segment, fit_near(source, segment), PHENOM_HM)
+    assert 0 < fit.gain / 2 - segment.log_likelihood(source, PHENOM_HM) < 20
+
+
 @pytest.mark.slow
 def test_a_higher_mode_taken_for_the_dominant_one_leads_to_the_whole_row_of_peaks(rng):
     source = Source(1.6e6, 0.142, 0.205, 0.266, 2.08e5, 1.13, 2.36, 4.55, 0.839, 0.142, TIME)

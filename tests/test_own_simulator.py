@@ -26,6 +26,11 @@ def analyse(own, rng, simulations=1024, **architecture):
     return analyse_merger(segment, fit_near(HEAVY, segment), plan, rng, silent)
 
 
+def built_in():
+    """The posterior of the same data, since the generator starts as the fixture does."""
+    return analyse(lambda _: None, np.random.default_rng(1)).posterior.sources
+
+
 @pytest.mark.slow
 def test_the_posterior_follows_the_users_model_and_failed_calls_are_counted(rng):
     def own(segment):
@@ -40,8 +45,7 @@ def test_the_posterior_follows_the_users_model_and_failed_calls_are_counted(rng)
     findings = analyse(own, rng)
     summary, distance = summarise(findings, 0), findings.posterior.sources.luminosity_distance
     assert summary["verdict"] == "passed"
-    assert abs(distance.mean() - 1.5 * HEAVY.luminosity_distance) < 4 * distance.std()
-    assert abs(distance.mean() - HEAVY.luminosity_distance) > 4 * distance.std()
+    assert distance.mean() == pytest.approx(1.5 * built_in().luminosity_distance.mean(), rel=0.05)
     calls = summary["own_simulator"]
     assert 0 < calls["failures"] < 0.006 * calls["calls"]
     assert len(calls["commonest_failures"]) == 2
@@ -60,9 +64,7 @@ def test_a_noisy_simulator_gives_an_unverified_posterior_near_the_verified_one(r
     summary, mass = summarise(findings, 0), findings.posterior.sources.chirp_mass
     assert not [check for check in findings.checks if not check.passed]
     assert (summary["verdict"], summary["importance_efficiency"]) == ("unverified", None)
-    # The same data, since the generator starts afresh.
-    verified = analyse(lambda _: None, np.random.default_rng(1)).posterior.sources.chirp_mass
-    print((mass.mean() - verified.mean()) / verified.std(), mass.std() / verified.std())
+    verified = built_in().chirp_mass
     assert abs(mass.mean() - verified.mean()) < 0.5 * verified.std()
     assert mass.std() == pytest.approx(verified.std(), rel=0.25)
 

@@ -1,6 +1,6 @@
 """Damped Gauss–Newton steps on the simulator, from several starts at once.
 
-The steps and the covariances are in the first of the `Views`.
+The steps and the covariances are in the first of the `Views`, unless another is asked for.
 """
 
 from typing import NamedTuple
@@ -48,16 +48,17 @@ def ascend(
     simulate: CountingSimulator,
     starts: Float[Host, "starts 11"],
     max_steps: int = 40,
+    view: int = 0,
 ) -> Summits:
     """Maximise the likelihood. The highest summit comes first."""
     chart, data = simulate.simulator.chart, simulate.simulator.data
-    scale = _scales(chart)
+    scale = _scales(chart, view)
     axes, (narrow, half_range) = np.diag(scale), _narrow_ranges(chart)
     step = np.array([1e-4, *[1e-3] * 4, *[1e-2] * 6])[:, None] / chart.snr
 
     def residuals(points: Float[Host, "starts each 11"], turns: Host) -> tuple[Host, ...]:
         each = np.repeat(turns, points.shape[1])
-        fit = simulate(leave(Views(chart), points.reshape(-1, DIMENSIONS), each)[0])
+        fit = simulate(leave(Views(chart), points.reshape(-1, DIMENSIONS), each, view)[0])
         both = np.nan_to_num(np.hstack([fit.signal - data, WALL * fit.excess]), nan=1e9)
         both = np.clip(both, -1e9, 1e9).reshape(*points.shape[:2], -1)
         within = np.column_stack(fit.located.source)[:, narrow] / half_range
@@ -67,7 +68,7 @@ def ascend(
     factor = np.empty((len(starts), DIMENSIONS, DIMENSIONS))
     damping, active = np.ones(len(starts)), np.arange(len(starts))
     for _ in range(max_steps):
-        point, turns = enter(Views(chart), position[active])
+        point, turns = enter(Views(chart), position[active], view)
         around, _, within = residuals(point[:, None] + np.pad(step * axes, [(1, 0), (0, 0)]), turns)
         residual, slopes = around[:, 0], (around[:, 1:] - around[:, :1]) / step
         cost[active] = (residual**2).sum(axis=1) / 2
@@ -119,10 +120,10 @@ def _narrow_ranges(chart: Chart) -> tuple[list[int], Float[Host, " _n"]]:
     return narrow, np.array([(prior[i].high - prior[i].low) / 2 for i in narrow])
 
 
-def _scales(chart: Chart) -> Float[Host, " 11"]:
+def _scales(chart: Chart, view: int) -> Float[Host, " 11"]:
     """The widest that a step, or the Laplace approximation, may be in each coordinate."""
     ratio, *spins = (marginal.high - marginal.low for marginal in chart.prior[1:4])
     binary = [0.3, ratio / 4, max(spins) / 5, max(spins) / 5]
-    last = [chart.snr] * 4 if Views(chart).has_amplitudes else [0.5, 0.5, 1, 1]
+    last = [chart.snr] * 4 if Views(chart).has_amplitudes and not view else [0.5, 0.5, 1, 1]
     scales = np.array([*binary, 1 / chart.pivot_frequency, 0.4, 0.5, *last])
     return np.where(chart.idle, 1, scales)

@@ -22,6 +22,8 @@ MOST_GAIN = 10.0
 #: The mass ratios of binaries with strong higher modes.
 UNEQUAL = np.array([0.14, 0.25])
 MOST_PEAKS = 12
+#: Beyond this |log tan(ι/2)| the higher modes change too fast in the first view to climb there.
+FACE_ON = 1.2
 #: Peaks lie within 4σ of each other if the best turn changes by this much over 1σ (rad).
 LEAST_SLOPE = np.pi / 8
 TURNS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
@@ -41,7 +43,10 @@ def with_free_amplitudes(simulate: CountingSimulator, starts: Float[Host, "start
 
 def with_free_turn(simulate: CountingSimulator, starts: Float[Host, "starts 11"]) -> Summits:
     """Ascend with each mode times exp(i(2 − m)β), for any β. The sheets are its quarter turns."""
-    return ascend(_Loose(simulate, _best_turn), starts)
+    loose, starts = _Loose(simulate, _best_turn), starts.copy()
+    if (face_on := np.abs(starts[:, TILT]) > FACE_ON).any():
+        starts[face_on] = ascend(loose, starts[face_on], view=1).position
+    return ascend(loose, starts)
 
 
 def row_of_peaks(simulate: CountingSimulator, summits: Summits) -> Float[Host, "peaks 11"]:

@@ -33,7 +33,6 @@ from merganser.analysis.zoom import (
     Proposal,
     exact_proposals,
     neural_proposals,
-    stored_proposals,
 )
 from merganser.data.segment import Segment
 from merganser.neural.surrogate import NoiseDraws
@@ -90,7 +89,7 @@ def _analyse(
 ) -> Findings:
     """Climb, zoom, sample and check, with further rounds while the sampling checks fail."""
     progress("climb", 0.0)
-    own, calls, size = plan.own, Calls(), plan.effort.effective_samples
+    own, calls = plan.own, Calls()
     noisy, fitted = bool(own and own.noisy), segment
     if own and not noisy:
         fitted, fit = follow(own, segment, fit, plan.prior, calls)
@@ -109,32 +108,44 @@ def _analyse(
         simulate = OwnCalls(built_in, own, segment, peaks.basis, calls, rng, plan.spread)
 
     noise = plan.learned.draws(segment, peaks.basis, fit.arrival, rng) if plan.learned else None
-    unfinished = 0
+    proposals = islice(_proposals(peaks, simulate, plan, noise, rng, progress), MAX_ATTEMPTS)
+    own_calls, exact = calls if own else None, built_in if noisy else simulate
     try:
-        for proposal in islice(
-            _proposals(peaks, simulate, plan, noise, rng, progress), MAX_ATTEMPTS
-        ):
-            chains, exact = proposal.chains, built_in if noisy else simulate
-            posterior = draw_posterior(chains, exact, size, rng, progress, verify=not noisy)
-            simulate.calls += posterior.evaluations * (plan.likelihood == "exact")
-            checks = sampling_checks(posterior, size)
-            unfinished += not posterior.finished
-            if all(check.passed for check in checks) or unfinished == MOST_UNFINISHED:
-                break
+        proposal, posterior, checks = _sample(proposals, exact, plan, rng, progress)
     except NoSupportError:
         advice = "No network could be trained around this fit. Try --likelihood exact."
         checks = [at_least("chains_started", 0, 1, advice), *fit_checks]
-        return Findings(checks, simulate.calls, own_calls=calls if own else None)
+        return Findings(checks, simulate.calls, own_calls=own_calls)
 
     progress("check", 0.0)
     # The user's own simulator is dense already.
     checks += [*([] if own else [dense_check(posterior, segment, fit.waveform, rng)]), *fit_checks]
     model = None
-    if isinstance(target := chains.target, NeuralTarget) and proposal.history:
+    if isinstance(target := proposal.chains.target, NeuralTarget) and proposal.history:
         model = Model(target, peaks.simulator, proposal.history, peaks.modes, peaks.basis.nodes)
         checks += learned_noise_checks(target.surrogate, noise, rng) if noise else []
     total = simulate.calls + DENSE_DRAWS
-    return Findings(checks, total, proposal.round, posterior, model, calls if own else None)
+    return Findings(checks, total, proposal.round, posterior, model, own_calls)
+
+
+def _sample(
+    proposals: Iterator[Proposal],
+    exact: CountingSimulator,
+    plan: Plan,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Proposal, Posterior, list[Check]]:
+    """The first proposal that passes the sampling checks, or the last that is worth trying."""
+    size, unfinished = plan.effort.effective_samples, 0
+    verify = not (plan.own and plan.own.noisy)
+    for proposal in proposals:
+        posterior = draw_posterior(proposal.chains, exact, size, rng, progress, verify)
+        exact.calls += posterior.evaluations * (plan.likelihood == "exact")
+        checks = sampling_checks(posterior, size)
+        unfinished += not posterior.finished
+        if all(check.passed for check in checks) or unfinished == MOST_UNFINISHED:
+            break
+    return proposal, posterior, checks
 
 
 def _proposals(
@@ -145,11 +156,9 @@ def _proposals(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Iterator[Proposal]:
-    if plan.model:
-        return stored_proposals(plan.model, peaks, simulate, plan.effort, rng, progress)
     if plan.likelihood == "exact":
         return exact_proposals(peaks, plan.effort, rng, progress)
-    return neural_proposals(peaks, simulate, plan.effort, noise, rng, progress)
+    return neural_proposals(peaks, simulate, plan.effort, plan.model or noise, rng, progress)
 
 
 def _fit_checks(

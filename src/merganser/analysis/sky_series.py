@@ -61,13 +61,17 @@ def fit_series(
     weights: Float[Host, " rows"],
 ) -> tuple[Host, ...]:
     """For each mode, the real matrix that acts as the complex regression on its `terms`."""
-    design = in_batches(partial(_terms_batch, waveform, drift), located, size=1024)
-    matrices = []
-    for mode, part in enumerate(np.split(response, np.cumsum(waveform.counts)[:-1], axis=2)):
-        real, imaginary = np.split(design[:, mode].astype(float), 2, axis=1)
-        x = least_squares(real + 1j * imaginary, part.reshape(len(part), -1), weights)
-        matrices.append(_as_real(x))
-    return tuple(matrices)
+    parts = in_batches(partial(_terms_batch, waveform, drift), located, size=1024)
+
+    def design(mode: int, rows: slice) -> Host:
+        real, imaginary = np.split(parts[rows, mode].astype(float), 2, axis=1)
+        return real + 1j * imaginary
+
+    modes = np.split(response, np.cumsum(waveform.counts)[:-1], axis=2)
+    return tuple(
+        _as_real(least_squares(partial(design, mode), part.reshape(len(part), -1), weights))
+        for mode, part in enumerate(modes)
+    )
 
 
 def held_still(

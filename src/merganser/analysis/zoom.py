@@ -36,6 +36,8 @@ WILD_SWING = 20.0
 #: The tempered posterior is explored when the network's error there (nat, over the temperature)
 #: and the share of it outside the training region are below these.
 ERROR_GOAL, OUTSIDE_GOAL = 0.4, 0.05
+#: After a failed attempt, a location layer that leaves this SNR² gets a higher degree.
+ROUGH_LOCATION = 0.04
 
 
 @dataclass(frozen=True)
@@ -61,23 +63,28 @@ def neural_proposals(
     peaks: Peaks,
     simulate: CountingSimulator,
     effort: Effort,
-    noise: NoiseDraws | None,
+    known: NoiseDraws | Model | None,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Iterator[Proposal]:
-    """Train until the tempered posterior is explored, and again when the caller asks for more."""
+    """Train until the tempered posterior is explored, and again when the caller asks for more.
+
+    What is `known` is the noise to learn, or a stored model, which is fitted in place of training.
+    """
     chart, temperature = peaks.simulator.chart, _temperature(peaks)
-    breadth = LEARNED_NOISE_BREADTH if noise else 1.0
+    breadth = LEARNED_NOISE_BREADTH if isinstance(known, NoiseDraws) else 1.0
     first = peaks.modes.draw(Views(chart), 8 * effort.simulations, FIRST_WIDTH * breadth, rng)[0]
     simulated = _usable(simulate(prefer_inside(chart, first, effort.simulations), factors=True))
     laplace_draws = len(simulated.signal)
-    hot, explored, missed = None, False, first[:0]
+    hot, explored, missed, architecture = None, False, first[:0], effort.architecture
     for number in range(1, effort.max_rounds + 1):
         progress(stage := f"round {number}", 0.0)
         weights = _relevance(simulated, laplace_draws, temperature * breadth**2)
-        target, history = learn(
-            peaks.simulator, simulated, weights, effort.architecture, noise, rng
-        )
+        if isinstance(known, Model):
+            target = fitted(known, peaks, simulated, weights, architecture.pca_tolerance)
+            history = known.history
+        else:
+            target, history = learn(peaks.simulator, simulated, weights, architecture, known, rng)
         progress(stage, 0.3)
         hot = (
             replace(hot, target=target)
@@ -87,6 +94,8 @@ def neural_proposals(
         if explored or number == effort.max_rounds:
             cold, missed = hot.at(1.0).adapt(STAGES, rng)
             yield Proposal(cold, number, history)
+            if history.location.validation.min() > ROUGH_LOCATION:
+                architecture = architecture.finer()
         hot, draws = hot.adapt(STAGES, rng)
         draws = np.vstack([draws, missed])
 
@@ -97,36 +106,14 @@ def neural_proposals(
         made = np.isfinite(fresh.log_likelihood)
         error = (exact_log_likelihood(target, fresh) - emulated.log_likelihood)[made]
         fresh = _rows(fresh, made)
-        # Noisy data give no likelihood to compare with.
-        accurate = fresh.data is not None or (
-            np.ptp(np.quantile(error, [0.025, 0.975])) / 4 < ERROR_GOAL * temperature
+        # Noisy data give no likelihood to compare with, and a stored model cannot improve.
+        accurate = (
+            fresh.data is not None
+            or isinstance(known, Model)
+            or (np.ptp(np.quantile(error, [0.025, 0.975])) / 4 < ERROR_GOAL * temperature)
         )
         explored = bool(accurate and np.mean(target.reach(fresh) > 1) < OUTSIDE_GOAL)
         simulated = jax.tree.map(lambda *parts: np.concatenate(parts), simulated, fresh)
-
-
-def stored_proposals(
-    model: Model,
-    peaks: Peaks,
-    simulate: CountingSimulator,
-    effort: Effort,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> Iterator[Proposal]:
-    """Fit a stored model around the peaks, and again wherever tempered chains then go."""
-    progress("adapt", 0.0)
-    chart, temperature = peaks.simulator.chart, _temperature(peaks)
-    count, tolerance = effort.simulations // 2, effort.architecture.pca_tolerance
-    first = peaks.modes.draw(Views(chart), 8 * count, FIRST_WIDTH, rng)[0]
-    near = _usable(simulate(prefer_inside(chart, first, count), factors=True))
-    target = fitted(model, peaks, near, _relevance(near, count, temperature), tolerance)
-    target = replace(target, surrogate=replace(target.surrogate, radius=np.array(np.inf)))
-    hot = Chains.start(target, peaks.modes, effort.chains, temperature, rng)
-    while True:
-        hot, draws = hot.adapt(STAGES, rng)
-        near = simulate(np.asarray(evaluate(hot.target, draws, temperature, rng).position))
-        target = fitted(model, peaks, near, np.ones(len(draws)), tolerance)
-        yield Proposal(replace(hot, target=target).at(1.0).adapt(STAGES, rng)[0], 0, model.history)
 
 
 def exact_proposals(

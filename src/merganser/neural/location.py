@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, Self
@@ -19,6 +20,7 @@ from merganser.neural.pca import Projection
 from merganser.neural.training import Losses, Schedule, train
 from merganser.runtime import in_batches
 
+ROWS_AT_ONCE = 8192
 VALIDATION_SIZE = 2048
 VALIDATION_SHARE = 1 / 11
 SCHEDULE = Schedule(learning_rate=3e-3, epochs=24, patience=16)
@@ -159,17 +161,25 @@ def fit_location(
 
 
 def least_squares(
-    design: Inexact[Host, "rows features"],
+    design: Callable[[slice], Inexact[Host, "some features"]],
     target: Inexact[Host, "rows outputs"],
     weight: Float[Host, " rows"],
 ) -> Inexact[Host, "features outputs"]:
-    """With a ridge that keeps the solution small enough for float32."""
-    weighted = design * np.sqrt(weight)[:, None]
-    gram = weighted.conj().T @ weighted
+    """With a ridge that keeps the solution small enough for float32.
+
+    The design matrix can be far larger than the rest, so it is asked for a few rows at a time.
+    """
+    gram, moments, root = np.zeros(()), np.zeros(()), np.sqrt(weight)[:, None]
+    for rows in _blocks(len(weight)):
+        weighted = design(rows) * root[rows]
+        gram = gram + weighted.conj().T @ weighted
+        moments = moments + weighted.conj().T @ (target[rows] * root[rows])
     gram += (1e-11 * np.trace(gram).real / len(gram) + 1e-300) * np.eye(len(gram))
-    return linalg.cho_solve(
-        linalg.cho_factor(gram), weighted.conj().T @ (target * np.sqrt(weight)[:, None])
-    )
+    return linalg.cho_solve(linalg.cho_factor(gram), moments)
+
+
+def _blocks(count: int) -> list[slice]:
+    return [slice(first, first + ROWS_AT_ONCE) for first in range(0, count, ROWS_AT_ONCE)]
 
 
 @cache
@@ -187,8 +197,9 @@ def _orders(inputs: int, degree: int) -> Float[Host, "inputs orders products"]:
 
 
 def _residuals(location: Location, examples: Examples) -> Examples:
-    features = _features(location, examples.context)
-    predicted = features @ np.asarray(location.readout.weight) + np.asarray(location.readout.bias)
+    weight, bias = np.asarray(location.readout.weight), np.asarray(location.readout.bias)
+    blocks = (examples.context[rows] for rows in _blocks(len(examples.weight)))
+    predicted = np.vstack([_features(location, context) @ weight + bias for context in blocks])
     return examples._replace(target=examples.target - predicted)
 
 
@@ -205,6 +216,9 @@ def _features(location: Location, context: Host) -> Float[Host, "rows features"]
 
 
 def _solve_readout(location: Location, examples: Examples) -> Location:
-    design = np.pad(_features(location, examples.context), [(0, 0), (0, 1)], constant_values=1)
+    def design(rows: slice) -> Host:
+        features = _features(location, examples.context[rows])
+        return np.pad(features, [(0, 0), (0, 1)], constant_values=1)
+
     solution = least_squares(design, examples.target, examples.weight).astype(np.float32)
     return replace(location, readout=Dense(solution[:-1], solution[-1]))

@@ -22,6 +22,7 @@ from merganser.neural.training import Losses, Schedule
 #: coordinates or the physical parameters.
 Design = Literal["located", "observed", "physical"]
 
+HIGHEST_DEGREE = 10
 LEAST_GAIN = 0.1  # nat
 FLOW_SCHEDULE = Schedule(learning_rate=1e-4, epochs=50, patience=1, steps=25, batch=256)
 LEARNED_NOISE_SCHEDULE = Schedule(learning_rate=3e-3, epochs=80, patience=20, steps=200, batch=256)
@@ -47,6 +48,9 @@ class Architecture:
     whole_prior: bool = False
     length: int = 1
     checkpoints: Path | None = None
+
+    def finer(self) -> "Architecture":
+        return replace(self, location_degree=min(self.location_degree + 2, HIGHEST_DEGREE))
 
     def schedule(self, usual: Schedule, name: str) -> Schedule:
         epochs, patience = usual.epochs * self.length, usual.patience * self.length

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from merganser.analysis.prior import ISOTROPIC, Shape
-from merganser.neural.surrogate import Design
+from merganser.neural.surrogate import HIGHEST_DEGREE, Design
 from merganser.pipeline.limits import Entry, Limits, read_entry
 from merganser.runtime import Device
 
@@ -150,7 +150,7 @@ class NetworkSettings(Section):
     """The flow: "located" has a location layer. "observed" and "physical" are plain MAFs."""
     pca_tolerance: Annotated[Number, _between(1e-4, 1, "noise units")] = 0.02
     """The residual that the PCA may leave, in noise units."""
-    location_degree: Annotated[Whole, _between(1, 10, "a degree")] = 6
+    location_degree: Annotated[Whole, _between(1, HIGHEST_DEGREE, "a degree")] = 6
     """The degree of the location layer's polynomial in the masses and spins."""
     location_width: Annotated[Whole, _between(4, 1024, "units")] = 64
     """Hidden units in each layer of the location layer's perceptron."""
