@@ -93,12 +93,9 @@ def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve
 
 
 def test_a_loud_face_on_source_reaches_its_own_sky_mode_under_higher_modes(rng):
-    source = Source(
-        1.13e6, 0.312, 0.243, -0.112, 3.06e4, 0.177, 0.919, 4.64, 1.19, 0.303, 196_256.0
-    )
-    segment = segment_of(
-        record([source], rng, span=Span(117_000.0, 5.0, 17280), waveform=PHENOM_HM)
-    )
+    span = Span(117_000.0, 5.0, 17280)
+    source = Source(1.13e6, 0.312, 0.243, -0.112, 3.06e4, 0.177, 0.919, 4.64, 1.19, 0.303, 196256.0)
+    segment = segment_of(record([source], rng, span=span, waveform=PHENOM_HM))
     fit = refit(segment, fit_near(source, segment), PHENOM_HM)
     assert 0 < fit.gain / 2 - segment.log_likelihood(source, PHENOM_HM) < 20
 

@@ -31,9 +31,7 @@ def climb_with(
     assert model.nodes
     nodes, trained = replace(model.nodes, span=segment.span), model.simulator
     if _narrows(model):
-        fineness = min(fit.waveform.fineness, trained.waveform.fineness)
-        waveform = replace(fit.waveform, fineness=fineness)
-        reference = Reference(waveform, fit.source.binary, fit.arrival, fit.snr)
+        reference = Reference(fit.waveform, fit.source.binary, fit.arrival, fit.snr)
         own = Nodes.place(segment, reference, float(nodes.frequency[0]))
         nodes = replace(own, frequency=nodes.frequency[own.nearest(nodes)])
     basis = NodeBasis.build(segment, nodes)

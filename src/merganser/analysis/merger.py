@@ -77,7 +77,7 @@ def analyse_merger(
 ) -> Findings:
     """The posterior around a fit and its checks, on finer nodes if the usual ones fall short."""
     findings = _analyse(segment, fit, plan, rng, progress)
-    if all(check.passed for check in findings.checks if check.name == DENSE_CHECK):
+    if plan.model or all(check.passed for check in findings.checks if check.name == DENSE_CHECK):
         return findings
     finer = replace(fit, waveform=replace(fit.waveform, fineness=FINENESS))
     again = _analyse(segment, finer, plan, rng, progress)
