@@ -30,6 +30,7 @@ def with_peers(part: str, files: list[Path], scratch: Path) -> None:
         elif part == "flows":
             flows.plain_flows(run(files[0]))
         else:
+            run(files[0], likelihood="exact")  # to fill the cache
             for data in files:
                 sampling.to_a_posterior(data, run(data), scratch / "run")
 

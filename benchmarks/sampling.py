@@ -2,6 +2,8 @@
 
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +20,11 @@ BEFORE_THE_PEAK = ("read", "search", "refit", "write")
 
 
 def to_a_posterior(data: Path, run: Path, scratch: Path) -> None:
-    """merganser runs twice, and the second is timed: the peer's imports do not count either."""
+    """merganser runs in a new process, so that tracing and loading its compiled code count."""
     (draws, best), ours = posterior_draws(run), {}
     for likelihood in ("neural", "exact"):
-        _stages(data, scratch, likelihood)
-        ours[likelihood] = _stages(data, scratch, likelihood)
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            ours[likelihood] = pool.submit(_stages, data, scratch, likelihood).result()
 
     ensemble = Ensemble(Classical(data, best), draws, np.random.default_rng(0))
     stock = ensemble.stock(PILOT, LONGEST)

@@ -10,7 +10,7 @@ import merganser
 #: The injections, the most failures, and the settings. SEED in the environment replaces theirs.
 CAMPAIGNS = {
     "default": (200, 3, {"seed": 20270300}),
-    "higher_modes": (50, 1, {"seed": 20270501, "waveform": "IMRPhenomHM"}),
+    "higher_modes": (50, 1, {"seed": 20270502, "waveform": "IMRPhenomHM"}),
     "artefacts": (50, 1, {"seed": 20270402, "config": Path(__file__).with_name("artefacts.toml")}),
 }
 

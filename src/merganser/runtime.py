@@ -14,6 +14,8 @@ from threadpoolctl import threadpool_limits
 from merganser.errors import InputError
 
 Device = Literal["auto", "cpu", "gpu"]
+#: A GPU takes so many batches at once. Each call costs it far more than each row does.
+GPU_BATCHES = 16
 
 
 def configure_jax() -> None:
@@ -63,16 +65,21 @@ def _find(device: Device) -> Any:
 def in_batches(function: Callable[..., Any], *rows: Any, size: int) -> Any:
     """Apply a batched function to pytrees of any number of rows, `size` rows at a time.
 
-    The last batch is padded, so the function sees one shape only. Batches run on threads, because
-    one small XLA program does not fill several cores. The result holds NumPy arrays.
+    The last batch is padded, so the function sees one shape only, or on a GPU also a larger one for
+    many rows. Batches run on threads, because one small XLA program does not fill several cores.
+    The result holds NumPy arrays.
     """
     rows = jax.tree.map(np.asarray, rows)
     count = len(jax.tree.leaves(rows)[0])
+    if count >= size * GPU_BATCHES and platform() == "gpu":
+        size *= GPU_BATCHES
 
     def run(first: int) -> Any:
         index = np.minimum(np.arange(first, first + size), count - 1)
         return jax.tree.map(np.asarray, function(*jax.tree.map(lambda x: x[index], rows)))
 
+    if count <= size:
+        return jax.tree.map(lambda x: x[:count].copy(), run(0))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         batches = list(pool.map(run, range(0, count, size)))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *batches)

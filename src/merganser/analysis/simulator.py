@@ -157,9 +157,10 @@ class Simulator(eqx.Module):
 
     def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
         """Many positions. The factors are large, so they are kept only on request."""
-        simulator, frequency = jax.device_put((self, np.tile(self.frequency, (BATCH, 1))))
+        simulator = jax.device_put(self)
 
         def batch(rows: Host) -> Simulated:
+            frequency = np.tile(self.frequency, (len(rows), 1))
             strain = self.waveform.batch(binary_batch(simulator.chart, rows), frequency)
             simulated = _observe_batch(simulator, rows, strain)
             return simulated if factors else simulated._replace(factors=None)

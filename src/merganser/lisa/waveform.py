@@ -56,7 +56,7 @@ class Waveform:
         return jax.tree.map(jnp.append, strain, others)
 
     def batch(self, binaries: Binary, frequency: Float[Array, "batch n"]) -> Strain:
-        """BATCH binaries, each at its own frequencies."""
+        """A batch of binaries, each at its own frequencies."""
         return _batch(self, binaries, frequency)
 
     def strains(self, binaries: Binary, frequency: Float[Host, "*rows n"]) -> Strain:

@@ -21,7 +21,8 @@ from merganser.lisa.source import Binary
 from merganser.lisa.waveform import WAVEFORMS
 from merganser.neural.surrogate import Architecture
 from merganser.pipeline.limits import Entry
-from merganser.pipeline.settings import NoiseSettings, PriorSettings, Settings
+from merganser.pipeline.settings import MOST_CHAINS, NoiseSettings, PriorSettings, Settings
+from merganser.runtime import platform
 
 GENERATIONS: dict[object, Generation] = {1.5: "1.5", 2: "2"}
 #: A merger that is asked for by time may lie this far from it (s).
@@ -98,8 +99,12 @@ def search_prior_of(settings: PriorSettings, times: Interval) -> Prior:
 def effort_of(settings: Settings) -> Effort:
     training = settings.training
     architecture = Architecture(**settings.network.model_dump(), length=training.length)
-    sizes = settings.sampler.model_dump()
-    return Effort(training.simulations, training.max_rounds, **sizes, architecture=architecture)
+    chains, samples = settings.sampler.chains, settings.sampler.effective_samples
+    if chains == "auto":
+        # On a GPU further chains are almost free, so their length stays that of a usual run.
+        more = max(samples // Effort.effective_samples, 1) if platform() == "gpu" else 1
+        chains = min(Effort.chains * more, MOST_CHAINS)
+    return Effort(training.simulations, training.max_rounds, chains, samples, architecture)
 
 
 def population_of(noise: NoiseSettings) -> GlitchPopulation | None:

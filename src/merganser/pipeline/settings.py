@@ -21,6 +21,7 @@ from merganser.runtime import Device
 
 Number = Annotated[float, Strict()]
 Whole = Annotated[int, Strict()]
+MOST_CHAINS = 1024
 
 
 def _between(low: float, high: float, convention: str) -> Any:
@@ -173,9 +174,15 @@ class TrainingSettings(Section):
     """Multiplies the epochs of every network that is trained."""
 
 
+def _chain_count(value: Any) -> int | str:
+    if value != "auto" and not (type(value) is int and 16 <= value <= MOST_CHAINS):
+        raise ValueError(f'must be "auto", or from 16 to {MOST_CHAINS} chains')
+    return value
+
+
 class SamplerSettings(Section):
-    chains: Annotated[Whole, _between(16, 1024, "chains")] = 64
-    """Independent chains."""
+    chains: Annotated[int | Literal["auto"], PlainValidator(_chain_count)] = "auto"
+    """Independent chains. "auto" is 64, or on a GPU more for more effective samples."""
     effective_samples: Annotated[Whole, _between(100, 200_000, "samples")] = 10_000
     """The effective sample size that every parameter must reach."""
 
@@ -251,7 +258,7 @@ class SimulationSettings(Section):
 class CalibrationSettings(Section):
     effective_samples: Annotated[Whole, _between(100, 200_000, "samples")] = 1000
     """For `merganser calibrate`: the effective sample size of each run."""
-    chains: Annotated[Whole, _between(16, 1024, "chains")] = 32
+    chains: Annotated[Whole, _between(16, MOST_CHAINS, "chains")] = 32
     """Its independent chains."""
     gaps_per_day: Annotated[Number, _between(0, 5, "gaps")] = 0.0
     """The mean number of gaps, at random times."""

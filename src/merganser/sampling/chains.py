@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from merganser.arrays import Host
-from merganser.runtime import in_batches
+from merganser.runtime import in_batches, platform
 from merganser.sampling.atlas import VIEWS, enter, leave
 from merganser.sampling.importance import efficiency, resample
 from merganser.sampling.kernel import JUMPS, Tally, Tuning, block_masks, run_block
@@ -21,7 +21,8 @@ from merganser.sampling.target import Target, evaluate
 COMPONENTS, MOST_COMPONENTS = 32, 128
 CHAINS_PER_BATCH = 32
 DRAWS_PER_BLOCK = 16
-STAGE_DRAWS = 4096
+#: A stage of adaptation takes so many draws in all, and at least so many from each chain.
+STAGE_DRAWS, LEAST_EACH = 4096, 64
 #: A view gets three transitions in four if its mixture fits better by this much (nat).
 VIEW_MARGIN = 1.0
 #: In adapting a step, a divergence counts as this many rejections.
@@ -122,11 +123,12 @@ class Chains:
 
         `effort` multiplies a stage's draws, and the passes of the fit.
         """
-        chains, each = self, effort * STAGE_DRAWS // len(self.positions)
+        chains, each = self, effort * max(STAGE_DRAWS // len(self.positions), LEAST_EACH)
         for _ in range(stages):
             chains, draws, tally = chains._advance(each, rng)
             points = draws.reshape(-1, draws.shape[-1])
-            chains = chains._with_steps(tally).refitted(points[1::2], rng, effort)
+            step = 2 * max(len(points) // (effort * STAGE_DRAWS), 1)
+            chains = chains._with_steps(tally).refitted(points[step - 1 :: step], rng, effort)
         return chains, points
 
     def refitted(
@@ -164,9 +166,8 @@ class Chains:
         )
         count = max(1, -(-draws // DRAWS_PER_BLOCK))
         seeds = rng.integers(2**63, size=(len(self.positions), count))
-        kept, tally = in_batches(
-            partial(_run_blocks, shared), seeds, self.positions, size=CHAINS_PER_BATCH
-        )
+        size = len(seeds) if platform() == "gpu" else CHAINS_PER_BATCH
+        kept, tally = in_batches(partial(_run_blocks, shared), seeds, self.positions, size=size)
         each = 1 + len(JUMPS) + np.mean([self.tunings[view].leapfrogs for view in self.views])
         evaluations = self.evaluations + int(kept.shape[0] * kept.shape[1] * each)
         total = Tally(*(counts.sum(axis=0) for counts in tally))
