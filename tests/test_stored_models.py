@@ -132,3 +132,26 @@ def test_stored_simulations_are_reused_and_guarded(folder, tmp_path, monkeypatch
     ]:
         with pytest.raises(merganser.InputError, match=message):
             merganser.train(tmp_path / "other.h5", **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("waveform", "changes"),
+    [
+        ("IMRPhenomHM", {}),
+        ("IMRPhenomD", {"chirp_mass": [5e5, 1.5e6], "chi_1": TRUTH.chi_1, "chi_2": TRUTH.chi_2}),
+    ],
+)
+def test_a_model_is_narrowed_to_its_merger(waveform, changes, tmp_path):
+    config = CONFIG | {"prior": CONFIG["prior"] | changes, "waveform": waveform}
+    merganser.train(stored := tmp_path / "stored.h5", config=config)
+    recipe = {"simulation": RECIPE, "waveform": waveform}
+    data = merganser.simulate(tmp_path / "data.h5", config=recipe)
+    result = merganser.infer(data, tmp_path, model=stored, config=QUICK)
+    assert result.verdict == "passed"
+    fitted = merganser.load_model(tmp_path / "model.h5")
+    assert fitted.simulator.waveform.fineness == 1
+    assert np.median(merganser.WaveformEmulator(fitted).errors()) < 0.1
+    if changes:
+        with pytest.raises(merganser.InputError, match="too wide"):
+            merganser.WaveformEmulator(merganser.load_model(stored)).in_time()

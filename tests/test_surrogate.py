@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from merganser.neural.location import Examples, Location, fit_location
+from merganser.neural.location import SCHEDULE, Examples, Location, Regression, fit_location
 from merganser.neural.pca import Projection, principal_components
 from merganser.neural.surrogate import Architecture, Surrogate, fit_surrogate
 from merganser.sampling.chains import Chains
@@ -92,3 +92,19 @@ def test_an_analytic_posterior_is_recovered_end_to_end(rng):
     white = np.linalg.solve(np.linalg.cholesky(covariance), (linear(points) - mean).T)
     np.testing.assert_allclose(white.mean(axis=1), 0, atol=0.05)
     np.testing.assert_allclose(np.cov(white), np.eye(2), atol=0.06)
+
+
+def test_a_sweep_follows_fine_detail_along_its_first_input(rng):
+    def function(x):
+        return np.sin(9 * x[:, :1]) * (1 + x[:, 1:2] ** 2)
+
+    # The second input leans on the first, and the third is fixed.
+    inputs = rng.uniform(-1, 1, (6000, 3)) @ [[1, 0.3, 0], [0, 1, 0], [0, 0, 0]] + [0, 0, 5]
+    examples = Examples(inputs[:5000], function(inputs[:5000]), np.ones(5000))
+    errors = []
+    for sweeps in (False, True):
+        regression, _ = Regression.fit(examples, (7, 4, 1), 10.0, SCHEDULE, rng, sweeps)
+        errors.append(
+            np.std(jax.jit(jax.vmap(regression))(inputs[5000:]) - function(inputs[5000:]))
+        )
+    assert errors[1] < 1e-3 < 0.1 < errors[0]

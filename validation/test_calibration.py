@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 import merganser
+from merganser.pipeline.calibration import run_injection
+from merganser.pipeline.configuration import load_settings
+from merganser.runtime import computing
 
 #: The injections, the most failures, and the settings. SEED in the environment replaces theirs.
 CAMPAIGNS = {
@@ -25,3 +28,24 @@ def test_a_campaign_is_calibrated_and_efficient(name, keep):
     assert summary["combined_p_value"] > 0.01
     assert summary["median_efficiency"] >= 0.97
     assert summary["share_above_90_percent"] >= 0.95
+
+
+def known(reason):
+    return pytest.mark.xfail(strict=True, reason=reason)
+
+
+@pytest.mark.parametrize(
+    ("seed", "waveform", "number"),
+    [
+        (20270300, "auto", 94),
+        (20270501, "IMRPhenomHM", 26),
+        pytest.param(20270501, "IMRPhenomHM", 2, marks=known("The nodes miss the dense signal.")),
+        pytest.param(20270501, "IMRPhenomHM", 7, marks=known("The chains mix too slowly.")),
+    ],
+)
+def test_an_injection_that_once_failed_passes(seed, waveform, number):
+    with computing():
+        record = run_injection(load_settings(None, seed=seed, waveform=waveform), number)
+    print(record)
+    assert record["verdict"] == "passed"
+    assert all(0 < rank < 1 for rank in record["ranks"].values())

@@ -1,7 +1,10 @@
 """The main job on whole files that the Consortium's packages made."""
 
+import runpy
+
 import numpy as np
 import pytest
+import xarray as xr
 
 import merganser
 from merganser.data.formats import read_recording
@@ -53,6 +56,25 @@ def test_agreement_with_bbhx_and_eryn(blind_run, reference):
     assert max(divergence.values()) < 0.02
     true_mode = np.mean(tree["posterior"]["ecliptic_longitude"].values < 4.4)
     assert true_mode == pytest.approx(np.mean(theirs["ecliptic_longitude"] < 4.4), abs=0.03)
+
+
+def test_lisabeta_as_the_simulator(reference, tmp_path):
+    example = runpy.run_path(support.ROOT / "examples/own_simulator.py")
+    data = support.blind_copy(reference / "ldc/sangria-style.h5", tmp_path / "blind.h5")
+    simulator = merganser.OwnSimulator(example["lisabeta_tdi"])
+    summary = merganser.infer(data, tmp_path, config=example["CONFIG"], simulator=simulator).summary
+    print(
+        {
+            key: summary[key]
+            for key in ("importance_efficiency", "effective_sample_size", "own_simulator")
+        }
+    )
+    assert summary["verdict"] == "passed"
+    assert summary["effective_sample_size"] >= 2000
+    assert summary["own_simulator"]["calls"] <= 15_000
+    truth = support.true_sources(reference / "ldc/sangria-style.h5")[0]
+    tree = xr.load_datatree(tmp_path / "posterior.nc")
+    assert not support.outside(support.truth_quantiles(tree, truth))
 
 
 @pytest.mark.parametrize("waveform", [None, "IMRPhenomHM"])

@@ -74,7 +74,7 @@ def ascend(
         cost[active] = (residual**2).sum(axis=1) / 2
         # A change of a whole range in so small a step is an angle that wraps around.
         held = within[:, 1:] - within[:, :1]
-        held = np.concatenate([slopes[..., : len(data)], held * (np.abs(held) < 1) / step], axis=2)
+        held = np.dstack([slopes[..., : len(data)], np.where(np.abs(held) < 1, held, 0) / step])
         directions, sizes, _ = np.linalg.svd(held, full_matrices=False)
         factor[active] = scale[:, None] * directions / np.hypot(sizes, 1)[:, None]
 
