@@ -118,7 +118,8 @@ class Simulator(eqx.Module):
         xyz = tdi_spectrum(
             source,
             Strain(self.inverse_carrier, -lag, strain.time),
-            jnp.repeat(circular, np.array(waveform.counts), axis=1),
+            # `jnp.repeat` would gather, which keeps XLA from vectorising the response.
+            circular @ np.repeat(np.eye(len(waveform.modes)), waveform.counts, axis=1),
             self.frequency,
             self.orbit,
             self.second_generation,
