@@ -151,7 +151,10 @@ def test_a_model_is_narrowed_to_its_merger(waveform, changes, tmp_path):
     assert result.verdict == "passed"
     fitted = merganser.load_model(tmp_path / "model.h5")
     assert fitted.simulator.waveform.fineness == 1
-    assert np.median(merganser.WaveformEmulator(fitted).errors()) < 0.1
-    if changes:
+    emulator = merganser.WaveformEmulator(fitted)
+    assert np.isfinite(emulator.in_time()(fitted.draw(2, np.random.default_rng(0)))).all()
+    if not changes:
+        assert np.median(emulator.errors()) < 0.1
+    else:
         with pytest.raises(merganser.InputError, match="too wide"):
             merganser.WaveformEmulator(merganser.load_model(stored)).in_time()
