@@ -116,10 +116,8 @@ def ringdown(binary: Binary) -> Float[Array, " 2"]:
     Both are rough and smooth: the fit of gr-qc/0512160, table VIII, at IMRPhenomD's final spin.
     """
     ratio, mass = binary.mass_ratio, (binary.mass_1 + binary.mass_2) * MTSUN
-    eta, spin = (
-        ratio / (1 + ratio) ** 2,
-        (binary.chi_1 + ratio**2 * binary.chi_2) / (1 + ratio) ** 2,
-    )
+    eta = ratio / (1 + ratio) ** 2
+    spin = (binary.chi_1 + ratio**2 * binary.chi_2) / (1 + ratio) ** 2
     damping = (1 - jnp.minimum(D_utils.FinalSpin0815_s(eta, spin), 0.998)) ** 0.1292
     mass *= 1 - D_utils.EradRational0815(eta, binary.chi_1, binary.chi_2)
     return jnp.array([jnp.log((1.5251 - 1.1568 * damping) / (2 * np.pi * mass)), damping])

@@ -70,10 +70,8 @@ def train(
         _refuse_other_simulations(folder, settings)
         progress("nodes", 0.0)
         simulator, basis, resolves = frame = frame_prior(segment, prior, waveform_of(settings))
-        if not resolves and (settings.network.design, settings.noise.learn) != (
-            "located",
-            "nothing",
-        ):
+        narrows = settings.network.design == "located" and settings.noise.learn == "nothing"
+        if not (resolves or narrows):
             raise InputError(
                 "The prior is too wide for a plain flow, or for learned noise. Narrow [prior] "
                 "chirp_mass or coalescence_time, or [data] before_merger."
