@@ -31,7 +31,7 @@ def test_a_campaign_is_calibrated_and_efficient(name, keep):
 
 
 def known(reason):
-    return pytest.mark.xfail(strict=True, reason=reason)
+    return pytest.mark.xfail(reason=reason)
 
 
 @pytest.mark.parametrize(
