@@ -12,7 +12,7 @@ from lisatools.detector import Orbits
 from lisatools.sensitivity import SensitivityMatrix
 from scipy.signal.windows import tukey
 
-from merganser.data.formats import read_recording
+from merganser.data.formats import open_data
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.source import Source
 
@@ -51,7 +51,8 @@ class Classical:
 
     def __init__(self, data: Path, reference: Source, higher_modes: bool = False):
         merger = float(reference.coalescence_time)
-        window = read_recording(data).between(merger - BEFORE, merger + AFTER)
+        with open_data(data) as file:
+            window = file.read(merger - BEFORE, merger + AFTER)
         span, self.spectrum, self.reference = window.span, Spectrum(window.instrument), reference
         frequency = np.fft.rfftfreq(span.size, span.cadence)
         band = (BAND[0] <= frequency) & (frequency <= BAND[1])

@@ -28,8 +28,8 @@ GLITCH = {"point": "tm_23", "time": 2.6e5, "rise": 20.0, "fall": 25.0, "level": 
 #: What each file changes in the source, and in the rest of the recipe.
 INPUTS = {
     "usual": ({}, {}),
-    "weak": ({"luminosity_distance": 3.2e6}, {}),
-    "loud": ({"luminosity_distance": 9e3}, {}),
+    "weak": ({"chirp_mass": 6e4, "luminosity_distance": 2.4e5, "inclination": 1.35}, {}),
+    "loud": ({"luminosity_distance": 1.3e4}, {}),
     "light": ({"chirp_mass": 7e4}, {}),
     "heavy": ({"chirp_mass": 1.5e7}, {}),
     "a gap and a glitch": ({}, {"gaps": [{"start": 2.7e5, "duration": 9e3}], "glitches": [GLITCH]}),
@@ -67,7 +67,9 @@ def other_inputs(scratch: Path) -> None:
         _row(f"`search`, {name}", *run_command("search", files[name]))
         out = "--out", scratch / "copy.h5", "--force"
         _row(f"`simulate`, {name}", *run_command("simulate", "--like", files[name], *out))
+    _row("`export`", *run_command("export", scratch / "run", "--out", scratch / "draws.csv"))
     _row("`--help`", *run_command("--help"))
+    _row("`--version`", *run_command("--version"))
     _row("Imports", *run_program(sys.executable, "-c", "from merganser import infer"))
 
 

@@ -24,10 +24,12 @@ ANGLES, PERIODS = [SUM, DIFFERENCE, LONGITUDE], np.array([np.pi, np.pi, 2 * np.p
 
 
 class Chain(NamedTuple):
-    """The cold walkers, by step, and the CPU seconds that they took."""
+    """The cold walkers, by step, the CPU seconds that they took, and the calls and seconds of BBHx."""
 
     points: np.ndarray
     seconds: float
+    calls: int
+    calling: float
 
     @property
     def effective_samples(self) -> float:
@@ -98,10 +100,18 @@ class Ensemble:
         limits = [(5e4, 2e7), (0.1, 1), (-0.99, 0.99), (-0.99, 0.99), (1e3, 2.5e5), (-1, 1)]
         limits += [*zip(self.cuts, self.cuts + PERIODS, strict=True), (-1, 1)]
         limits += [self.peak[TIME] + np.array([-600, 600])]
+        spent = np.zeros(2)
+
+        def log_likelihood(points):
+            sources, started = _source(points), time.process_time()
+            values = self.peer.log_likelihood(sources)
+            spent[:] += len(points), time.process_time() - started
+            return np.nan_to_num(values, nan=-1e300)
+
         sampler = EnsembleSampler(
             WALKERS,
             11,
-            lambda y: np.nan_to_num(self.peer.log_likelihood(_source(y)), nan=-1e300),
+            log_likelihood,
             ProbDistContainer({i: uniform_dist(*pair) for i, pair in enumerate(limits)}),
             vectorize=True,
             moves=moves,
@@ -114,7 +124,8 @@ class Ensemble:
             while len(points) < length:
                 *_, state = (next(states) for _ in range(thinning))
                 points.append(state.branches_coords["model_0"][0, :, 0].copy())
-            chain = Chain(np.array(points), seconds := seconds + time.process_time() - started)
+            seconds += time.process_time() - started
+            chain = Chain(np.array(points), seconds, *spent)
             if seconds > most_seconds or chain.effective_samples > goal:
                 return chain
 

@@ -21,11 +21,11 @@ def dominant_mode(data: Path, run: Path) -> None:
     peer, sources = Classical(data, best), draws.take(np.arange(ROWS))
     theirs = _peer_cost(peer, draws)
     positions, target = model.simulator.place(sources), model.likelihood
+    _neural_rows("IMRPhenomD", target, positions, theirs, 40)
     for name, each in {"": _with_flow(target), ", an idle MAF skipped": target}.items():
-        compare(f"Neural log-likelihood{name}", _cost(each, positions), theirs, "µs", 40)
-        ours = _cost(each, positions, gradient=True)
-        compare(f"With its gradient{name}", ours, theirs, "µs", 15)
-    physical = jax.jit(jax.vmap(model.log_likelihood))
+        ours = _cost(jax.value_and_grad(_posterior, argnums=1), each, positions)
+        compare(f"The chains' log-posterior with its gradient{name}", ours, theirs, "µs", 15)
+    physical = jax.jit(jax.vmap(model._replace(likelihood=_with_flow(target)).log_likelihood))
     ours = 1e6 * seconds_each(partial(physical, jax.device_put(sources._asdict())), ROWS)
     compare("From physical parameters", ours, theirs, "µs", None)
 
@@ -36,7 +36,7 @@ def dominant_mode(data: Path, run: Path) -> None:
     many = np.tile(positions, (8, 1))
     ours = 1e6 * seconds_each(lambda: model.simulator(many).log_likelihood, len(many))
     compare("Exact log-likelihood, as it reweights", ours, theirs, "µs", 2)
-    ours = _cost(ExactTarget(model.simulator), positions[:PEER_ROWS])
+    ours = _cost(_posterior, ExactTarget(model.simulator), positions[:PEER_ROWS])
     compare("Exact log-likelihood, as exact chains call it", ours, theirs, "µs", None)
 
     compress, few = target.surrogate.compress, draws.take(np.arange(SIGNALS))
@@ -52,21 +52,33 @@ def higher_modes(data: Path, run: Path) -> None:
     model, (draws, best) = merganser.load_model(run / "model.h5"), posterior_draws(run)
     theirs = _peer_cost(Classical(data, best, higher_modes=True), draws)
     positions = model.simulator.place(draws.take(np.arange(ROWS)))
-    ours = _cost(_with_flow(model.likelihood), positions)
-    compare("Neural log-likelihood, IMRPhenomHM", ours, theirs, "µs", 100)
+    _neural_rows("IMRPhenomHM", model.likelihood, positions, theirs, 100)
+
+
+def _neural_rows(name: str, target, positions: np.ndarray, theirs: float, aim: float) -> None:
+    """Chains also need the prior, and with higher modes the likelihoods of four sources at once."""
+    for work, function, each, goal in [
+        ("log-likelihood", _likelihood, _with_flow(target), aim),
+        ("log-posterior, as chains call it", _posterior, _with_flow(target), None),
+        ("the same, an idle MAF skipped", _posterior, target, None),
+    ]:
+        compare(f"Neural, {name}: {work}", _cost(function, each, positions), theirs, "µs", goal)
 
 
 def _with_flow(target):
     return replace(target, surrogate=replace(target.surrogate, identity=False))
 
 
-def _cost(target, positions: np.ndarray, gradient: bool = False) -> float:
-    """Of the log-posterior that the chains see, prior included (µs)."""
+def _likelihood(target, position):
+    return target.log_likelihoods(position, sheets=1)[0]
 
-    def density(target, position):
-        return target(position).tempered(1.0)
 
-    function = jax.value_and_grad(density, argnums=1) if gradient else density
+def _posterior(target, position):
+    return target(position).tempered(1.0)
+
+
+def _cost(function, target, positions: np.ndarray) -> float:
+    """For each position (µs)."""
     batch = jax.jit(jax.vmap(function, (None, 0)))
     return 1e6 * seconds_each(partial(batch, *jax.device_put((target, positions))), len(positions))
 

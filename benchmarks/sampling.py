@@ -11,7 +11,7 @@ import numpy as np
 import merganser
 from benchmarks.classical import Classical
 from benchmarks.ensemble import Ensemble
-from benchmarks.measure import compare, posterior_draws
+from benchmarks.measure import compare, posterior_draws, seconds_each
 
 EFFECTIVE_SAMPLES = 10_000
 #: A pilot with stock moves runs to this many effective samples, or for this long (s).
@@ -33,11 +33,31 @@ def to_a_posterior(data: Path, run: Path, scratch: Path) -> None:
     stages, summary = ours["neural"]
     sampling = stages["sample"] * EFFECTIVE_SAMPLES / summary["effective_sample_size"]
     compare(f"{data.stem}: sampling alone, for ESS 10,000", sampling, fast, "s", 10)
+    model, costs = merganser.load_model(run / "model.h5"), {}
+    positions = model.simulator.place(draws.take(np.arange(4096)))
+    each = seconds_each(lambda: model.simulator(positions).log_likelihood, len(positions))
     for name, (stages, summary) in ours.items():
         total = sum(seconds for stage, seconds in stages.items() if stage not in BEFORE_THE_PEAK)
-        work, aims = f"{data.stem}, {name} ({summary['simulator_calls']:,} calls)", name == "neural"
+        calls, aims = summary["simulator_calls"], name == "neural"
+        work, costs[name] = f"{data.stem}, {name} ({calls:,} calls)", (total - calls * each, calls)
         compare(f"{work}, against stock moves", total, slow, "s", 30 * aims)
         compare(f"{work}, against tuned moves", total, stock.seconds + fast, "s", 3 * aims)
+    pilot, main = (np.array([x.seconds - x.calling, x.calls]) for x in (stock, tuned))
+    costs["tuned moves"] = pilot + main * fast / tuned.seconds
+    _break_even(data.stem, costs)
+
+
+def _break_even(file: str, costs: dict) -> None:
+    """From each path's seconds without its waveforms, and its calls."""
+    fixed, calls = costs.pop("neural")
+    for name, (their_fixed, their_calls) in costs.items():
+        cost = max(1e6 * (fixed - their_fixed) / (their_calls - calls), 0)
+        cells = (
+            f"{fixed:.1f} s + {calls:,} calls",
+            f"{their_fixed:.1f} s + {their_calls:,.0f} calls",
+        )
+        work = f"{file}: neural beats {name} from {cost:.0f} µs a waveform"
+        print("|", " | ".join([work, *cells, "", ""]), "|", flush=True)
 
 
 def _stages(data: Path, scratch: Path, likelihood: str) -> tuple[Counter, dict]:

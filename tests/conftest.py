@@ -1,7 +1,22 @@
 import numpy as np
 import pytest
 
+from tests import support
+
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory):
+    """The folder of the command's run on a blind copy of the Consortium-made example."""
+    folder = tmp_path_factory.mktemp("job")
+    data = support.blind_copy(support.SPRITZ_FILE, folder / "blind.h5")
+    with support.start("infer", data, "--out", folder, "--seed", "5") as process:
+        output, log = process.communicate()
+    assert process.returncode == 0, output + log
+    assert "Verdict: passed" in output
+    assert all(line.split()[1] == "s" for line in log.splitlines()), log
+    return folder

@@ -1,5 +1,7 @@
 """Sources, data and measures that the tests and the validation share."""
 
+import subprocess
+import sys
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,6 +12,7 @@ import numpy as np
 from merganser.analysis.climb import first_fit, refit
 from merganser.analysis.matched_filter import CANDIDATES, Trigger
 from merganser.data.catalogue import to_source
+from merganser.data.formats import open_data
 from merganser.data.ldc import read_catalogue
 from merganser.data.recording import Recording
 from merganser.data.segment import Segment
@@ -36,6 +39,18 @@ TO_AE = TO_AET[:2]
 BAND = (1e-4, 0.029)
 DAY = Span(1e7, 5.0, 17280)
 SOURCE = Source(6e5, 0.55, 0.3, -0.2, 4e4, 1.1, 0.4, 2.0, 3.5, 0.3, DAY.start + 79_000)
+
+
+def start(*arguments, **options):
+    """The command, in a process of its own."""
+    command = [Path(sys.executable).with_name("merganser"), *arguments]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, **pipes, **options)
+
+
+def read_recording(path, stream="obs/tdi"):
+    with open_data(path, stream=stream) as file:
+        return file.read()
 
 
 def default_prior(span, **changes):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from merganser.analysis.checks import dense_check, sampling_checks
-from merganser.analysis.climb import climb, first_fit
+from merganser.analysis.climb import climb, first_fit, foothold
 from merganser.analysis.matched_filter import MatchedFilter
 from merganser.analysis.merger import Plan, analyse_merger
 from merganser.analysis.residual import residual_checks
@@ -44,7 +44,7 @@ def test_the_climb_reaches_the_peak_and_the_nodes_match_the_dense_likelihood(see
     segment = segment_of(recording)
     bank = MatchedFilter(PRIOR, recording.instrument, BAND, DAY.cadence)
     trigger = bank.loudest(segment, (DAY.start, DAY.end), np.zeros_like)
-    peaks = climb(segment, first_fit(segment, trigger, PRIOR), PRIOR, rng)
+    peaks = climb(foothold(segment, first_fit(segment, trigger, PRIOR), PRIOR), rng)
     assert 0.8 < trigger.snr / peaks.simulator.chart.snr < 1.02
     views = Views(peaks.simulator.chart)
     draws = peaks.modes.draw(views, 40, 1.0, rng)[0]

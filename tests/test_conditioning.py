@@ -7,7 +7,6 @@ import pytest
 from scipy import fft, linalg, signal
 
 from merganser.data.estimation import estimate_spectrum
-from merganser.data.formats import read_recording
 from merganser.data.mitigation import Gate, GlitchModel
 from merganser.data.recording import Recording
 from merganser.errors import InputError
@@ -15,7 +14,7 @@ from merganser.lisa.noise import Spectrum
 from merganser.lisa.noise_draws import foreground_spectrum
 from merganser.lisa.signal import Span, tdi_signal
 from tests import support
-from tests.support import DAY, SANGRIA, SOURCE, SPRITZ, TO_AE, record, segment_of
+from tests.support import DAY, SANGRIA, SOURCE, SPRITZ, TO_AE, read_recording, record, segment_of
 
 
 def level(series, model, low, high, frame=1024):

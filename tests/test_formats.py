@@ -9,14 +9,17 @@ import pandas as pd
 import pytest
 from scipy.spatial.transform import Rotation
 
-from merganser.data.formats import read_recording
+from merganser.data.formats import open_data
+from merganser.data.recording import Recording
 from merganser.errors import InputError
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.noise import Spectrum
+from merganser.lisa.noise_draws import draw_noise
+from merganser.lisa.signal import Span
 from merganser.pipeline.configuration import load_settings
 from merganser.pipeline.loading import load_scene
 from tests import support
-from tests.support import SPRITZ
+from tests.support import SPRITZ, read_recording
 
 MOJITO_FILE = support.ROOT / "tests/data/mojito.h5"
 EXPECTED = read_recording(support.SPRITZ_FILE).between(11520200, 11530200)
@@ -145,3 +148,40 @@ def test_a_users_spectrum(tmp_path):
         np.savetxt(noise["table"], table)
         with pytest.raises(InputError, match=message):
             load(TABLE, noise=noise)
+
+
+@pytest.mark.parametrize("cadence", [0.25, 5.0])
+def test_blocks_and_parts_of_a_file_give_what_the_whole_does(cadence, rng, monkeypatch):
+    span = Span(1e7, cadence, 60_011)
+    channels = rng.standard_normal((2, span.size))
+    channels[:, 9000:23_000] = channels[:, 41_003] = np.nan
+    whole = Recording(span, channels, SPRITZ).decimated()
+    table = pd.DataFrame({"t": span.times, "A": channels[0], "E": channels[1]}).dropna()
+    monkeypatch.setattr("merganser.data.rows.ROWS_AT_ONCE", 4000)
+    with open_data(table, "2", SPRITZ.orbits) as file:
+        for times in [(-np.inf, np.inf), span.times[[20_000, 50_000]]]:
+            found, expected = file.read(*times), whole.between(*times)
+            assert found.span == expected.span
+            np.testing.assert_allclose(found.channels, expected.channels, atol=1e-12)
+    table.iloc[[30_000, 40_000], 0] = table.iloc[[40_000, 30_000], 0]
+    with open_data(table, "2", SPRITZ.orbits) as file, pytest.raises(InputError, match="must rise"):
+        file.read()
+
+
+def test_of_two_years_at_a_quarter_second_only_what_is_needed_is_read(tmp_path):
+    """HDF5 stores only the chunks that are written, and the rest here read as gaps."""
+    size, path = 2 * 365 * 86_400 * 4, shutil.copy(MOJITO_FILE, tmp_path)
+    xyz = draw_noise(SPRITZ, Span(3e7, 0.25, 80_000), np.random.default_rng(0))
+    with h5py.File(path, "r+") as file:
+        file["tdis/sampling"].attrs.update(t0=0.0, dt=0.25, size=size)
+        columns = [*(xyz * file.attrs["laser_frequency"]), np.zeros(80_000)]
+        for name, values in zip(("X2", "Y2", "Z2", "tdi_flags"), columns, strict=True):
+            del file[f"tdis/{name}"]
+            column = file.create_dataset(
+                f"tdis/{name}", (size,), float, chunks=True, fillvalue=np.nan
+            )
+            column[120_000_000:120_080_000] = values
+    scene = load(path, merger=3e7)
+    assert scene.extent == pytest.approx((0, size / 4), abs=200)
+    assert scene.residual.span.duration < 35 * 86_400
+    assert np.sum(~scene.residual.missing) == pytest.approx(4000, abs=60)

@@ -7,7 +7,7 @@ import pytest
 
 from merganser.analysis.ascent import ascend
 from merganser.analysis.chart import Pivot, place
-from merganser.analysis.climb import climb, refit
+from merganser.analysis.climb import climb, foothold, refit
 from merganser.analysis.higher_modes import with_any_higher_modes
 from merganser.analysis.inspiral import find_inspiral
 from merganser.analysis.merger import Plan, analyse_merger
@@ -65,7 +65,7 @@ def test_nearly_equal_masses_keep_both_ways_to_share_their_spins(rng):
 def test_a_peak_in_the_corner_of_the_spins_has_a_narrow_first_training_set(rng):
     source = Source(1e6, 1.0, 0.99, 0.99, 1.7e5, 2.5, 0.88, 3.93, 5.05, 0.45, TIME)
     segment = segment_of(record([source], rng))
-    peaks = climb(segment, fit_near(source, segment), support.default_prior(DAY), rng)
+    peaks = climb(foothold(segment, fit_near(source, segment), support.default_prior(DAY)), rng)
     past_one = source._replace(chi_2=1.002)
     chart, top = peaks.simulator.chart, peaks.simulator(peaks.simulator.chart.centre[None])
     start = np.asarray(place(chart, past_one, Pivot(*(x[0] for x in top.pivot))))
@@ -108,7 +108,7 @@ def test_a_higher_mode_taken_for_the_dominant_one_leads_to_the_whole_row_of_peak
     assert wrong.source.chirp_mass < 1e6
     fit = refit(segment, wrong, PHENOM_HM)
     assert 0 < fit.gain / 2 - segment.log_likelihood(source, PHENOM_HM) < 20
-    peaks = climb(segment, fit, support.default_prior(DAY), rng)
+    peaks = climb(foothold(segment, fit, support.default_prior(DAY)), rng)
     assert np.count_nonzero(np.diff(np.sort(peaks.modes.mixture.mean[:, 3])) > 0.08) >= 2
 
 
@@ -156,7 +156,9 @@ def test_a_weak_neighbour_stays_only_if_the_loud_merger_needs_it(real, rng):
 def test_fixed_parameters_stay_fixed_and_the_rest_still_fit(rng):
     segment = segment_of(record([SOURCE], rng))
     fixed = {x: getattr(SOURCE, x) for x in ("chi_1", "luminosity_distance", "ecliptic_latitude")}
-    peaks = climb(segment, fit_near(SOURCE, segment), support.default_prior(DAY, **fixed), rng)
+    peaks = climb(
+        foothold(segment, fit_near(SOURCE, segment), support.default_prior(DAY, **fixed)), rng
+    )
     top = peaks.simulator(peaks.simulator.chart.centre[None])
     best = top.located.source.take(0)
     assert {name: getattr(best, name) for name in fixed} == fixed

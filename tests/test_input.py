@@ -14,11 +14,10 @@ from typer.testing import CliRunner
 
 import merganser
 from merganser.cli.commands import app
-from merganser.data.formats import read_recording
 from merganser.pipeline.configuration import load_settings, to_toml
 from merganser.pipeline.settings import Settings
 from tests import support
-from tests.support import SANGRIA, SANGRIA_FILE, SOURCE, SPRITZ, SPRITZ_FILE
+from tests.support import SANGRIA, SANGRIA_FILE, SOURCE, SPRITZ, SPRITZ_FILE, read_recording
 
 
 def command(*arguments):
@@ -48,6 +47,25 @@ def test_the_printed_configuration_is_the_default(tmp_path):
     assert load_settings(tomllib.loads(to_toml(with_source))) == with_source
 
 
+def test_settings_may_be_typed_in_any_letter_case():
+    typed = """
+        Waveform = "imrphenomhm"
+        merger = "ALL"
+        [Data]
+        Orbits = "Keplerian"
+        channels = "aet"
+        [PRIOR]
+        Chirp_Mass = { Range = [1e5, 1e6], shape = "Uniform" }
+    """
+    clean = {
+        "waveform": "IMRPhenomHM",
+        "merger": "all",
+        "data": {"orbits": "keplerian", "channels": "AET"},
+        "prior": {"chirp_mass": {"range": [1e5, 1e6], "shape": "uniform"}},
+    }
+    assert load_settings(tomllib.loads(typed)) == load_settings(clean)
+
+
 def source_table(**changes):
     return to_toml(load_settings({"simulation": {"sources": [SOURCE._asdict()]}})).replace(
         *next((f"{k} = {getattr(SOURCE, k)}", f"{k} = {v}") for k, v in changes.items())
@@ -59,7 +77,9 @@ def source_table(**changes):
     [
         ("[prior]\nchirpmass = [1e5, 1e6]", "Did you mean [prior] chirp_mass?"),
         ("band = [1e-3, 1e-2]", "Did you mean [data] band?"),
-        ("[Data]\nband = [1e-3, 1e-2]", "Did you mean [data]?"),
+        ("seed = 1\nSeed = 2", "set twice"),
+        ('[noise]\nmodel = "table"\ntable = "data\\noise.txt"', "'single quotes'"),
+        ("seed = " + "[" * 5000, "is not TOML"),
         ("[prior]\nchirp_mass = [1e6, 1e5]", "low below high"),
         ("[prior]\nchirp_mass = '1e6'", "a pair [low, high]"),
         ("[prior]\nchirp_mass = [1e6]", "a pair [low, high]"),
@@ -138,6 +158,7 @@ def scaled(factor):
         ("obs/tdi", lambda table: table[::30], "too coarse"),
         ("obs/tdi", lambda table: table[::-1], "must rise"),
         ("obs/tdi", scaled(1e-3), "noise-free"),
+        ("obs/tdi", scaled(1 + 1e12 * (np.arange(21600)[:, None] == 9000)), "no signal or glitch"),
         ("obs/tdi", jittered, "unevenly sampled"),
         ("obs/tdi", lambda table: table["X"], "columns t, X, Y, Z"),
         ("instru/config/TDI_GENERATION", lambda _: 1.5, "noise is that of TDI 2"),
@@ -173,7 +194,10 @@ def test_noise_alone_is_no_source_and_force_replaces_only_the_result(tmp_path):
     data = merganser.simulate(tmp_path / "noise.h5", config={"simulation": {"duration": 86400}})
     (tmp_path / "posterior.nc").write_text("stale")
     assert command("infer", data, "--out", tmp_path, "--force").exit_code == 3
-    assert {path.name for path in tmp_path.iterdir()} == {"noise.h5", "summary.json", "config.toml"}
+    left = {"noise.h5", "summary.json", "config.toml", "report.html"}
+    assert {path.name for path in tmp_path.iterdir()} == left
+    assert "check --time" in (tmp_path / "report.html").read_text()
+    assert "no posterior" in refusal("export", tmp_path, "--out", tmp_path / "draws.csv")
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,6 @@
 """The command, end to end, on a blind copy of the Consortium-made example."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import arviz
 import numpy as np
@@ -14,19 +11,6 @@ import merganser
 from merganser.lisa.source import Source
 from merganser.sampling.target import evaluate
 from tests import support
-
-
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("job")
-    data = support.blind_copy(support.SPRITZ_FILE, folder / "blind.h5")
-    program = Path(sys.executable).with_name("merganser")
-    arguments = [program, "infer", data, "--out", folder, "--seed", "5"]
-    finished = subprocess.run(arguments, capture_output=True, text=True, check=False)
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert "Verdict: passed" in finished.stdout
-    assert "Warning" not in finished.stderr
-    return folder
 
 
 def test_the_summary_meets_the_targets(run):
@@ -54,13 +38,6 @@ def test_arviz_opens_the_posterior_and_agrees_on_convergence(run):
     assert {*Source._fields, "mass_1", "mass_2", "constellation_time"} < set(data.posterior)
     assert all(arviz.ess(data)[name] > 10_000 for name in Source._fields)
     assert all(arviz.rhat(data)[name] < 1.01 for name in Source._fields)
-
-
-def test_the_resolved_configuration_reproduces_the_run(run, tmp_path):
-    again = merganser.infer(run / "blind.h5", tmp_path, config=run / "config.toml")
-    xr.testing.assert_equal(
-        again.posterior, xr.load_dataset(run / "posterior.nc", group="posterior")
-    )
 
 
 @pytest.mark.parametrize("stored", [None, "model-format-2.h5"])

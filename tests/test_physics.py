@@ -8,7 +8,6 @@ from lisabeta.lisa import lisatools
 from scipy import signal
 
 from merganser.data.catalogue import to_row, to_source
-from merganser.data.formats import read_recording
 from merganser.lisa import frames
 from merganser.lisa.glitch import Glitch, add_glitch
 from merganser.lisa.phenom import phenom_d
@@ -17,7 +16,7 @@ from merganser.lisa.signal import Span, tdi_signal
 from merganser.lisa.source import Binary, Source, circular_amplitudes
 from merganser.lisa.waveform import PHENOM_D, PHENOM_HM
 from tests import support
-from tests.support import DAY, SANGRIA, SOURCE, SPRITZ, TO_AE, random_source
+from tests.support import DAY, SANGRIA, SOURCE, SPRITZ, TO_AE, random_source, read_recording
 
 
 @pytest.mark.parametrize(

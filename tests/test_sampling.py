@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -96,3 +97,11 @@ def test_a_long_run_refits_the_mixture_to_both_modes(rng):
     points = sample(chains.target, 128, rng)[1].points
     mixture = chains.refitted(points, rng).tunings[0].mixtures[0]
     assert np.exp(mixture.log_weight) @ (mixture.mean[:, 0] < 0) == pytest.approx(0.2, abs=0.05)
+
+
+def test_convergence_is_blackjaxs_with_ties_and_a_stray_chain(rng):
+    draws = rng.standard_normal((8, 201, 3)).cumsum(axis=1).round(1)
+    draws[..., 1], draws[..., 2] = rng.standard_normal((2, 8, 201))
+    draws[0, :, 2] *= 3
+    expected = blackjax.diagnostics.ess_bulk(draws), blackjax.diagnostics.rhat(draws)
+    np.testing.assert_allclose(convergence(draws), expected, rtol=1e-9)

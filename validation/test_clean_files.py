@@ -7,9 +7,9 @@ import pytest
 import xarray as xr
 
 import merganser
-from merganser.data.formats import read_recording
 from merganser.lisa.signal import Span, tdi_signal
 from tests import support
+from tests.support import read_recording
 
 CLEAN = ["spritz-clean", "sangria-style"]
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from merganser.analysis.climb import climb
+from merganser.analysis.climb import climb, foothold
 from merganser.analysis.learned_noise import GlitchPopulation
 from merganser.analysis.simulator import CountingSimulator
+from merganser.analysis.steps import Steps
 from merganser.analysis.zoom import Effort, neural_proposals
 from merganser.lisa.glitch import TEST_MASSES
-from merganser.progress import silent
 from merganser.runtime import computing
 from merganser.sampling.chains import Chains
 from merganser.sampling.mixture import Mixture
@@ -29,11 +29,13 @@ def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
     segment = support.segment_of(support.record([source], rng, span=span))
     arrival = support.arrival(source)
     with computing():
-        peaks = climb(segment, support.fit_near(source, segment), support.default_prior(span), rng)
+        peaks = climb(
+            foothold(segment, support.fit_near(source, segment), support.default_prior(span)), rng
+        )
         simulator, modes = peaks.simulator, peaks.modes
         noise = population.draws(segment, peaks.basis, arrival, rng)
         proposals = neural_proposals(
-            peaks, CountingSimulator(simulator), Effort(), noise, rng, silent
+            peaks, Effort(), Steps(CountingSimulator(simulator), rng), noise
         )
         proposal = next(proposals)
         trained = proposal.chains.target

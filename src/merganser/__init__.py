@@ -11,10 +11,13 @@ if TYPE_CHECKING:
     from merganser.analysis.own_simulator import OwnSimulator
     from merganser.analysis.signals import WaveformEmulator
     from merganser.errors import InputError
+    from merganser.output import plots
     from merganser.output.model_file import load_model
+    from merganser.output.result import Result, load_result
     from merganser.pipeline.calibration import calibrate
     from merganser.pipeline.configuration import config
-    from merganser.pipeline.inference import Result, infer
+    from merganser.pipeline.exporting import export
+    from merganser.pipeline.inference import infer
     from merganser.pipeline.searching import search
     from merganser.pipeline.simulation import simulate
     from merganser.pipeline.training import train
@@ -27,8 +30,11 @@ __all__ = [
     "WaveformEmulator",
     "calibrate",
     "config",
+    "export",
     "infer",
     "load_model",
+    "load_result",
+    "plots",
     "search",
     "simulate",
     "train",
@@ -38,12 +44,14 @@ _HOMES = {
     "InputError": "errors",
     "Model": "analysis.model",
     "OwnSimulator": "analysis.own_simulator",
-    "Result": "pipeline.inference",
+    "Result": "output.result",
     "WaveformEmulator": "analysis.signals",
     "calibrate": "pipeline.calibration",
     "config": "pipeline.configuration",
+    "export": "pipeline.exporting",
     "infer": "pipeline.inference",
     "load_model": "output.model_file",
+    "load_result": "output.result",
     "search": "pipeline.searching",
     "simulate": "pipeline.simulation",
     "train": "pipeline.training",
@@ -51,6 +59,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("merganser.output.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'merganser' has no attribute {name!r}")
     return getattr(import_module(f"merganser.{_HOMES[name]}"), name)

@@ -1,6 +1,7 @@
 """How stages hand out independent pieces of work."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 #: Applies a function to each item, and gives (index, result) in any order, each exactly once.
@@ -16,3 +17,9 @@ def gathered(spread: Spread, function: Callable[[Any], Any], items: Sequence[Any
     """The results in the order of their items."""
     results = dict(spread(function, items))
     return [results[index] for index in range(len(items))]
+
+
+def on_threads(function: Callable[..., Any], *items: Iterable[Any]) -> list[Any]:
+    """`map`, for work that is mostly outside Python. More threads would cost more memory."""
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(function, *items))

@@ -80,6 +80,12 @@ def in_batches(function: Callable[..., Any], *rows: Any, size: int) -> Any:
 
     if count <= size:
         return jax.tree.map(lambda x: x[:count].copy(), run(0))
+    starts = range(0, count, size)
+    columns: list[np.ndarray] = []
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        batches = list(pool.map(run, range(0, count, size)))
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *batches)
+        for first, batch in zip(starts, pool.map(run, starts), strict=True):
+            parts, structure = jax.tree.flatten(batch)
+            columns = columns or [np.empty((count, *x.shape[1:]), x.dtype) for x in parts]
+            for column, part in zip(columns, parts, strict=True):
+                column[first : first + size] = part[: count - first]
+    return jax.tree.unflatten(structure, columns)

@@ -1,4 +1,4 @@
-"""A model for bilby.
+"""A model, or a result, for bilby.
 
 >>> result = bilby.run_sampler(Likelihood(model), priors(model), sampler="dynesty")
 """
@@ -10,6 +10,8 @@ from bilby.core import prior as shapes
 
 from merganser.analysis.model import Model, Parameters
 from merganser.analysis.prior import Marginal
+from merganser.lisa.source import Source
+from merganser.output.result import Result
 
 _SHAPES = {
     "uniform": shapes.Uniform,
@@ -36,6 +38,34 @@ class Likelihood(bilby.Likelihood):
 def priors(model: Model) -> shapes.PriorDict:
     """The model's own prior, under merganser's names."""
     return shapes.PriorDict({name: _prior(name, x) for name, x in model.prior._asdict().items()})
+
+
+def to_result(result: Result) -> bilby.result.Result:
+    """Under merganser's names. Likelihoods and the evidence are ratios to noise alone."""
+    summary = result.summary
+    draws = result.to_dataframe().rename(columns={"log_likelihood_ratio": "log_likelihood"})
+    marginals = {name: Marginal.of(name, **x) for name, x in summary.get("prior", {}).items()}
+    for name, marginal in marginals.items():
+        draws[name] = marginal.in_range(draws[name].to_numpy())
+    prior = shapes.PriorDict({name: _prior(name, x) for name, x in marginals.items()})
+    free = [name for name in Source._fields if np.ptp(draws[name])]
+    return bilby.result.Result(
+        label="merganser",
+        outdir=str(result.folder),
+        sampler="merganser",
+        search_parameter_keys=free,
+        fixed_parameter_keys=[name for name in Source._fields if name not in free],
+        parameter_labels=free,
+        parameter_labels_with_unit=free,
+        priors=prior,
+        posterior=draws,
+        log_evidence=summary["log_bayes_factor"],
+        log_evidence_err=summary["log_bayes_factor_error"],
+        log_noise_evidence=0.0,
+        log_bayes_factor=summary["log_bayes_factor"],
+        use_ratio=True,
+        meta_data={"merganser": {key: summary[key] for key in ("verdict", "reasons", "versions")}},
+    )
 
 
 def _prior(name: str, marginal: Marginal) -> shapes.Prior:

@@ -13,7 +13,7 @@ from merganser.lisa.noise import Spectrum
 from merganser.lisa.source import Binary
 from merganser.lisa.waveform import NODES, PHENOM_D
 
-PROPOSALS = 8192
+PROPOSALS, CANDIDATES_AT_ONCE = 8192, 64
 #: A proposal is covered by a template that loses less than this share of its SNR.
 MISMATCH = 0.15
 
@@ -67,13 +67,21 @@ def _cover(
     power = power / power.sum(axis=1, keepdims=True)
     shape, left, kept = np.sqrt(power), np.arange(len(power)), []
     while len(left):
-        kept.append(template := left[0])
-        weight = power[template]
-        centred = frequency - weight @ frequency
-        slope = centred / np.sqrt(weight @ centred**2 + 1e-300)
-        difference = phase[left] - phase[template]
-        mean, trend = difference @ weight, difference @ (weight * slope)
-        variance = difference**2 @ weight - mean**2 - trend**2
-        match = shape[left] @ shape[template] * np.exp(-variance / 2)
-        left = left[1:][match[1:] < 1 - MISMATCH]
+        candidates = left[:CANDIDATES_AT_ONCE]
+        weight, own, others = power[candidates], phase[candidates], phase[left]
+        centred = frequency - (weight @ frequency)[:, None]
+        slope = centred / np.sqrt(np.vecdot(weight, centred**2) + 1e-300)[:, None]
+        mean, trend = (x @ others.T - np.vecdot(x, own)[:, None] for x in (weight, weight * slope))
+        square = weight @ others.T**2 - 2 * (weight * own) @ others.T
+        variance = square + np.vecdot(weight, own**2)[:, None] - mean**2 - trend**2
+        far = (
+            shape[candidates] @ shape[left].T * np.exp(-np.clip(variance / 2, 0, 9)) < 1 - MISMATCH
+        )
+        uncovered = np.ones(len(left), bool)
+        for index, candidate in enumerate(candidates):
+            if uncovered[index]:
+                kept.append(candidate)
+                uncovered &= far[index]
+                uncovered[index] = False
+        left = left[uncovered]
     return np.array(kept)

@@ -4,7 +4,6 @@ The splines, the inverse Fourier transform and the conditioning are linear. They
 whose output is the signal in an orthonormal basis, where noise is white.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +13,7 @@ from jaxtyping import Float
 from merganser.analysis.nodes import Nodes, Piece
 from merganser.arrays import Host
 from merganser.data.segment import Segment
+from merganser.parallel import on_threads
 
 NODES_AT_ONCE = 8
 
@@ -34,8 +34,7 @@ class NodeBasis:
     def build(cls, segment: Segment, nodes: Nodes) -> Self:
         """The nodes' span must be the segment's."""
         rows = _whitened_rows(segment, nodes)
-        with ThreadPoolExecutor() as pool:
-            matrix, inverse = map(np.array, zip(*pool.map(_orthonormalise, rows), strict=True))
+        matrix, inverse = map(np.array, zip(*on_threads(_orthonormalise, rows), strict=True))
         return cls(nodes, matrix, inverse, rows)
 
     def coordinates(self, white: Float[Host, "channels length"]) -> Float[Host, " size"]:
@@ -60,8 +59,7 @@ def _whitened_rows(segment: Segment, nodes: Nodes) -> Float[Host, "channels part
         for own, conditioning in zip(rows, segment.conditioning, strict=True):
             own[:, end - len(spectrum) : end] = np.split(conditioning.whiten(series), 2)
 
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(fill, pieces, ends))
+    on_threads(fill, pieces, ends)
     return rows.reshape(len(rows), -1, rows.shape[-1])
 
 

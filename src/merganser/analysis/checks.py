@@ -9,6 +9,7 @@ from merganser.analysis.posterior import Posterior
 from merganser.data.segment import Segment
 from merganser.lisa.waveform import Waveform
 from merganser.neural.surrogate import NoiseDraws, Surrogate, held_out_scores
+from merganser.parallel import on_threads
 from merganser.sampling.importance import efficiency, pareto_k
 
 DENSE_CHECK, DENSE_DRAWS = "dense_likelihood_error", 24
@@ -79,8 +80,9 @@ def dense_check(
     posterior: Posterior, segment: Segment, waveform: Waveform, rng: np.random.Generator
 ) -> Check:
     """The scatter (nat) between the fast likelihood and a dense one of the reported parameters."""
+    sources = posterior.sources
     rows = rng.choice(len(posterior.log_likelihood), DENSE_DRAWS, replace=False)
-    dense = [segment.log_likelihood(posterior.sources.take(row), waveform) for row in rows.tolist()]
+    dense = on_threads(lambda row: segment.log_likelihood(sources.take(row), waveform), rows)
     return at_most(
         DENSE_CHECK,
         float(np.std(dense - posterior.log_likelihood[rows])),

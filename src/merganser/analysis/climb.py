@@ -1,6 +1,7 @@
 """From a trigger to the peak of every sky mode, and to coordinates that suit them."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -74,7 +75,14 @@ class Peaks:
     simulator: Simulator
     basis: NodeBasis
     modes: Modes
-    simulator_calls: int
+
+
+class Foothold(NamedTuple):
+    """A simulator around a fit, the basis of its nodes, and the fit's position."""
+
+    simulate: CountingSimulator
+    basis: NodeBasis
+    start: Float[Host, " 11"]
 
 
 def first_fit(segment: Segment, trigger: Trigger, prior: Prior) -> Fit:
@@ -99,21 +107,16 @@ def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None) -> Fit:
     return _best(simulate, _from_images(simulate, position), True)
 
 
-def climb(segment: Segment, fit: Fit, prior: Prior, rng: np.random.Generator) -> Peaks:
-    """Climb to every mode under a prior, and straighten the coordinates around the highest."""
+def foothold(segment: Segment, fit: Fit, prior: Prior) -> Foothold:
     chart = fit.chart.under(prior)
     reference = Reference(fit.waveform, fit.source.binary, fit.arrival, fit.snr)
-    simulate, basis = _simulator(segment, chart, reference)
-    return explore(simulate, basis, np.asarray(place(chart, fit.source, fit.pivot)), rng)
+    start = np.asarray(place(chart, fit.source, fit.pivot))
+    return Foothold(*_simulator(segment, chart, reference), start)
 
 
-def explore(
-    simulate: CountingSimulator,
-    basis: NodeBasis,
-    start: Float[Host, " 11"],
-    rng: np.random.Generator,
-) -> Peaks:
-    """`climb`, with a given simulator and from a given position."""
+def climb(footing: Foothold, rng: np.random.Generator) -> Peaks:
+    """Climb to every mode under the prior, and straighten the coordinates around the highest."""
+    simulate, basis, start = footing
     chart = simulate.simulator.chart
     summits = _with_other_binaries(simulate, _from_images(simulate, start))
     ridge, spread = trace_crest(simulate, summits, rng)
@@ -124,7 +127,7 @@ def explore(
     if simulate.simulator.waveform.higher:
         chart = replace(chart, row=row_direction(simulate, summits))
         simulate.simulator = replace(simulate.simulator, chart=chart)
-    return Peaks(simulate.simulator, basis, _laplace_modes(chart, summits, spread), simulate.calls)
+    return Peaks(simulate.simulator, basis, _laplace_modes(chart, summits, spread))
 
 
 def _simulator(

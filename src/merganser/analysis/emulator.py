@@ -59,15 +59,16 @@ class Emulator(eqx.Module):
     sensitivity: Float[Array, " dominant_nodes"] | None = None
 
     def __call__(
-        self, chart: Chart, position: Position
+        self, chart: Chart, position: Position, sheets: int = Views.sheets
     ) -> tuple[Float[Array, "sheets rank"], Located]:
+        """On the first `sheets`, of those that differ."""
         (ratios, located), mean = self.ratios(chart, position), self.offset
-        factors = Views(chart).sheet_factors(self.waveform).T.astype(np.complex64)
+        factors = Views(chart).sheet_factors(self.waveform)[:sheets].T.astype(np.complex64)
         for ratio, projection, factor in zip(ratios, self.projections, factors, strict=True):
-            summaries = reduce(jnp.add, map(jnp.matmul, ratio, jnp.split(projection, len(ratio))))
-            for part, summary in zip(
-                (factor.real, factor.imag), summaries.reshape(-1, len(self.offset)), strict=False
-            ):
+            parts = [factor.real, factor.imag][: 1 + factor.imag.any()]
+            blocks = jnp.split(projection[:, : len(parts) * len(self.offset)], len(ratio))
+            summaries = reduce(jnp.add, map(jnp.matmul, ratio, blocks))
+            for part, summary in zip(parts, summaries.reshape(len(parts), -1), strict=True):
                 mean = mean + part[:, None] * summary
         return mean, located
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from merganser.analysis.basis import NodeBasis
-from merganser.analysis.climb import Fit, Peaks, explore
+from merganser.analysis.climb import Fit, Foothold, Peaks
 from merganser.analysis.learning import RANK_STEP
 from merganser.analysis.likelihoods import NeuralTarget, summarise_data
 from merganser.analysis.model import Model
@@ -21,13 +21,11 @@ from merganser.analysis.simulator import CountingSimulator, Simulated, Simulator
 from merganser.arrays import Host
 from merganser.data.segment import Segment
 from merganser.neural.pca import Projection, principal_components
-from merganser.neural.surrogate import training_region
+from merganser.neural.surrogate import Architecture, Design, training_region
 
 
-def climb_with(
-    model: Model, segment: Segment, fit: Fit, prior: Prior, rng: np.random.Generator
-) -> Peaks:
-    """`climb`, on the model's nodes and in its coordinates, under the segment's conditioning."""
+def foothold_on(model: Model, segment: Segment, fit: Fit, prior: Prior) -> Foothold:
+    """On the model's nodes and in its coordinates, under the segment's conditioning."""
     assert model.nodes
     nodes, trained = replace(model.nodes, span=segment.span), model.simulator
     if _narrows(model):
@@ -40,11 +38,15 @@ def climb_with(
     if not _narrows(model):
         simulator = replace(simulator, sensitivity=trained.sensitivity)
     start = simulator.place(jax.tree.map(np.atleast_1d, fit.source))[0]
-    return explore(CountingSimulator(simulator), basis, start, rng)
+    return Foothold(CountingSimulator(simulator), basis, start)
 
 
 def fitted(
-    model: Model, peaks: Peaks, near: Simulated, weights: Float[Host, " rows"], tolerance: float
+    model: Model,
+    peaks: Peaks,
+    near: Simulated,
+    weights: Float[Host, " rows"],
+    architecture: Architecture,
 ) -> NeuralTarget:
     """The model's likelihood of the peaks' data, around some weighted simulations."""
     simulator, target = peaks.simulator, model.likelihood
@@ -56,7 +58,8 @@ def fitted(
         kept, best = own.nearest(nodes), simulator(np.asarray(simulator.chart.centre)[None])
         centre = jax.tree.map(lambda rows: rows[0], best.located)
         emulator = emulator.narrowed(simulator, kept, nodes.carrier[kept] / own.carrier, centre)
-        compress = principal_components(np.asarray(near.signal), weights, tolerance, RANK_STEP)[0]
+        signals, tolerance = np.asarray(near.signal), architecture.pca_tolerance
+        compress = principal_components(signals, weights, tolerance, RANK_STEP)[0]
         standardise, radius = training_region(target.contexts(near), weights)
         surrogate = replace(surrogate, standardise=standardise, radius=radius, identity=True)
     else:
@@ -71,8 +74,13 @@ def fitted(
     )
 
 
+def narrows(design: Design, learned_noise: bool) -> bool:
+    """Whether a model is narrowed to each merger."""
+    return design == "located" and not learned_noise
+
+
 def _narrows(model: Model) -> bool:
-    return model.likelihood.design == "located" and not model.likelihood.learned_noise
+    return narrows(model.likelihood.design, bool(model.likelihood.learned_noise))
 
 
 def _rewhitened(model: Model, simulator: Simulator) -> Projection:

@@ -73,23 +73,26 @@ class NeuralTarget(Target):
         first = self.home.ridge.unbend(self.chart.ridge.bend(position[:TIME]))
         return self.home, jnp.append(first, position[TIME:])
 
-    def log_likelihoods(self, position: Position) -> tuple[Float[Array, " sheets"], Array, Located]:
-        """On each sheet, with each one's `reach`, and the source on the first."""
+    def log_likelihoods(
+        self, position: Position, sheets: int = Views.sheets
+    ) -> tuple[Float[Array, " sheets"], Array, Located]:
+        """On the first `sheets`, with each one's `reach`, and the source on the first."""
         chart, position = self.at_home(position)
-        mean, located = self.emulator(chart, position)
-        count = Views.sheets if self.design == "physical" else len(mean)
+        mean, located = self.emulator(chart, position, sheets)
+        differ = _sheets_differ(chart, self.emulator)
+        count = sheets if self.design == "physical" else len(mean)
         turned = jax.vmap(Views(chart).turn, (None, 0))(position, np.arange(count))
         summary = self.summary.astype(jnp.float32)
         if self.correction:
-            folded = partial(Views(chart).folded, sheets_differ=count > 1)
+            folded = partial(Views(chart).folded, sheets_differ=differ)
             mean += jax.vmap(self.correction)(jax.vmap(folded)(turned))
         if self.design == "located":
-            inputs = context(self.design, count > 1, chart, position, located)
+            inputs = context(self.design, differ, chart, position, located)
             log_q, reach = jax.vmap(self.surrogate, (0, None), (0, None))(summary - mean, inputs)
         else:
             pivot = self.emulator.pivot(chart, position)
             each = jax.vmap(chart.locate, (0, None))(turned, pivot)
-            inputs = jax.vmap(partial(context, self.design, count > 1, chart))(turned, each)
+            inputs = jax.vmap(partial(context, self.design, differ, chart))(turned, each)
             log_q, reach = jax.vmap(self.surrogate, (None, 0))(summary, inputs)
         return log_q + self.offset, reach, located
 
@@ -124,8 +127,7 @@ def exact_log_likelihood(target: Target, exact: Simulated) -> Float[Host, " rows
 def contexts(
     design: Design, emulator: Emulator, chart: Chart, simulated: Simulated
 ) -> Float[Host, "rows inputs"]:
-    sheets_differ = len(Views(chart).sheet_factors(emulator.waveform)) > 1
-    batch = partial(_contexts, design, sheets_differ, chart)
+    batch = partial(_contexts, design, _sheets_differ(chart, emulator), chart)
     return in_batches(batch, simulated.position, simulated.located, size=1024)
 
 
@@ -141,6 +143,10 @@ def context(
     direction = wave_basis(*located.local[:2])[0]
     others = jnp.array([located.delay, jnp.log(located.scale)])
     return jnp.concatenate([chart.intrinsic(position), direction, others])
+
+
+def _sheets_differ(chart: Chart, emulator: Emulator) -> bool:
+    return len(Views(chart).sheet_factors(emulator.waveform)) > 1
 
 
 _contexts = jax.jit(jax.vmap(context, (None, None, None, 0, 0)), static_argnums=(0, 1))

@@ -1,7 +1,8 @@
 """The analysis of one merger, from its best fit to its verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import Literal
 
@@ -16,8 +17,8 @@ from merganser.analysis.checks import (
     learned_noise_checks,
     sampling_checks,
 )
-from merganser.analysis.climb import Fit, Peaks, climb
-from merganser.analysis.fitting import climb_with
+from merganser.analysis.climb import Fit, Peaks, climb, foothold
+from merganser.analysis.fitting import foothold_on
 from merganser.analysis.learned_noise import NoiseSource, slack_around
 from merganser.analysis.likelihoods import NeuralTarget
 from merganser.analysis.model import Model
@@ -26,6 +27,7 @@ from merganser.analysis.posterior import Posterior, draw_posterior
 from merganser.analysis.prior import Prior
 from merganser.analysis.residual import residual_checks
 from merganser.analysis.simulator import CountingSimulator
+from merganser.analysis.steps import Steps
 from merganser.analysis.views import Views
 from merganser.analysis.zoom import (
     FIRST_WIDTH,
@@ -37,7 +39,7 @@ from merganser.analysis.zoom import (
 from merganser.data.segment import Segment
 from merganser.neural.surrogate import NoiseDraws
 from merganser.parallel import Spread, in_turn
-from merganser.progress import Progress
+from merganser.progress import Keep, Progress, forget, silent
 from merganser.sampling.chains import NoSupportError
 
 Likelihood = Literal["neural", "exact"]
@@ -59,6 +61,11 @@ class Plan:
     own: OwnSimulator | None = None
     spread: Spread = in_turn
 
+    @property
+    def verifiable(self) -> bool:
+        """Whether there is an exact likelihood."""
+        return not (self.own and self.own.noisy)
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -73,92 +80,86 @@ class Findings:
 
 
 def analyse_merger(
-    segment: Segment, fit: Fit, plan: Plan, rng: np.random.Generator, progress: Progress
+    segment: Segment,
+    fit: Fit,
+    plan: Plan,
+    rng: np.random.Generator,
+    progress: Progress = silent,
+    keep: Keep = forget,
 ) -> Findings:
     """The posterior around a fit and its checks, on finer nodes if the usual ones fall short."""
-    findings = _analyse(segment, fit, plan, rng, progress)
+    # A user's simulator may have changed since its results were kept, and nothing could tell.
+    steps = partial(Steps, rng=rng, progress=progress, keep=forget if plan.own else keep)
+    progress("climb", 0.0)
+    findings = _analyse(segment, fit, plan, steps)
     if plan.model or all(check.passed for check in findings.checks if check.name == DENSE_CHECK):
         return findings
     finer = replace(fit, waveform=replace(fit.waveform, fineness=FINENESS))
-    again = _analyse(segment, finer, plan, rng, progress)
+    progress("climb", 0.0)
+    again = _analyse(segment, finer, plan, steps)
     return replace(again, simulator_calls=findings.simulator_calls + again.simulator_calls)
 
 
 def _analyse(
-    segment: Segment, fit: Fit, plan: Plan, rng: np.random.Generator, progress: Progress
+    segment: Segment, fit: Fit, plan: Plan, steps_of: Callable[[CountingSimulator], Steps]
 ) -> Findings:
     """Climb, zoom, sample and check, with further rounds while the sampling checks fail."""
-    progress("climb", 0.0)
-    own, calls = plan.own, Calls()
-    noisy, fitted = bool(own and own.noisy), segment
-    if own and not noisy:
+    own, calls, fitted = plan.own, Calls(), segment
+    if own and not own.noisy:
         fitted, fit = follow(own, segment, fit, plan.prior, calls)
-    if plan.model:
-        peaks = climb_with(plan.model, segment, fit, plan.prior, rng)
-    else:
-        peaks = climb(fitted, fit, plan.prior, rng)
-    simulate = built_in = CountingSimulator(peaks.simulator, peaks.simulator_calls)
+    start = partial(foothold_on, plan.model) if plan.model else foothold
+    footing = start(fitted, fit, plan.prior)
+    steps, built_in = steps_of(footing.simulate), footing.simulate
+    peaks = steps(Peaks, partial(climb, footing, steps.rng), footing.basis)
+    built_in.simulator, rng = peaks.simulator, steps.rng
+    overlap, *residual = _fit_checks(fitted, peaks, built_in, plan.learned, rng)
     # The residual's checks assume Gaussian noise, which a noisy simulator does not promise.
-    fit_checks = _fit_checks(fitted, peaks, simulate, plan.learned, rng)[: 1 if noisy else None]
-    if not fit_checks[0].passed:
-        return Findings(fit_checks, simulate.calls)
+    fit_checks = [overlap, *residual] if plan.verifiable else [overlap]
+    if not overlap.passed:
+        return Findings(fit_checks, built_in.calls)
     if own:
         simulator = replace(peaks.simulator, data=peaks.basis.coordinates(segment.white))
         peaks, built_in.simulator = replace(peaks, simulator=simulator), simulator
-        simulate = OwnCalls(built_in, own, segment, peaks.basis, calls, rng, plan.spread)
+        steps = steps_of(OwnCalls(built_in, own, segment, peaks.basis, calls, rng, plan.spread))
 
     noise = plan.learned.draws(segment, peaks.basis, fit.arrival, rng) if plan.learned else None
-    proposals = islice(_proposals(peaks, simulate, plan, noise, rng, progress), MAX_ATTEMPTS)
-    own_calls, exact = calls if own else None, built_in if noisy else simulate
+    own_calls, exact = calls if own else None, steps.simulate if plan.verifiable else built_in
     try:
-        proposal, posterior, checks = _sample(proposals, exact, plan, rng, progress)
+        proposal, posterior, checks = _sample(peaks, exact, plan, noise, steps)
     except NoSupportError:
         advice = "No network could be trained around this fit. Try --likelihood exact."
         checks = [at_least("chains_started", 0, 1, advice), *fit_checks]
-        return Findings(checks, simulate.calls, own_calls=own_calls)
+        return Findings(checks, steps.simulate.calls, own_calls=own_calls)
 
-    progress("check", 0.0)
+    steps.progress("check", 0.0)
     # The user's own simulator is dense already.
     checks += [*([] if own else [dense_check(posterior, segment, fit.waveform, rng)]), *fit_checks]
     model = None
     if isinstance(target := proposal.chains.target, NeuralTarget) and proposal.history:
         model = Model(target, peaks.simulator, proposal.history, peaks.modes, peaks.basis.nodes)
         checks += learned_noise_checks(target.surrogate, noise, rng) if noise else []
-    total = simulate.calls + DENSE_DRAWS
+    total = steps.simulate.calls + DENSE_DRAWS
     return Findings(checks, total, proposal.round, posterior, model, own_calls)
 
 
 def _sample(
-    proposals: Iterator[Proposal],
-    exact: CountingSimulator,
-    plan: Plan,
-    rng: np.random.Generator,
-    progress: Progress,
+    peaks: Peaks, exact: CountingSimulator, plan: Plan, noise: NoiseDraws | None, steps: Steps
 ) -> tuple[Proposal, Posterior, list[Check]]:
     """The first proposal that passes the sampling checks, or the last that is worth trying."""
+    if plan.likelihood == "exact":
+        proposals = exact_proposals(peaks, plan.effort, steps)
+    else:
+        proposals = neural_proposals(peaks, plan.effort, steps, noise, plan.model)
     size, unfinished = plan.effort.effective_samples, 0
-    verify = not (plan.own and plan.own.noisy)
-    for proposal in proposals:
-        posterior = draw_posterior(proposal.chains, exact, size, rng, progress, verify)
+    for proposal in islice(proposals, MAX_ATTEMPTS):
+        arguments = proposal.chains, exact, size, steps.rng, steps.progress, plan.verifiable
+        posterior = steps(Posterior, partial(draw_posterior, *arguments))
         exact.calls += posterior.evaluations * (plan.likelihood == "exact")
         checks = sampling_checks(posterior, size)
         unfinished += not posterior.finished
         if all(check.passed for check in checks) or unfinished == MOST_UNFINISHED:
             break
     return proposal, posterior, checks
-
-
-def _proposals(
-    peaks: Peaks,
-    simulate: CountingSimulator,
-    plan: Plan,
-    noise: NoiseDraws | None,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> Iterator[Proposal]:
-    if plan.likelihood == "exact":
-        return exact_proposals(peaks, plan.effort, rng, progress)
-    return neural_proposals(peaks, simulate, plan.effort, plan.model or noise, rng, progress)
 
 
 def _fit_checks(

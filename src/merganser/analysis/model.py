@@ -61,11 +61,9 @@ class Model(NamedTuple):
             raise InputError(
                 "A model from `train` has no data. Load the model.h5 of `infer --model` instead."
             )
-        values, reach, _ = self.likelihood.log_likelihoods(self.position(parameters))
-        reach = jnp.ravel(reach)[0]
+        value, reach, in_prior = self._evaluate(parameters)
         floor = -FLOOR * self.likelihood.chart.snr**2 * (1 + jnp.log1p(reach))
-        value = jnp.where(reach < OVERREACH, values[0], floor)
-        return restrict(value, (self.prior.excess(self.source(parameters)) == 0).all())
+        return restrict(jnp.where(reach < OVERREACH, value, floor), in_prior)
 
     def log_likelihood_of_array(self, values: Float[Array, " free"]) -> Float[Array, ""]:
         """The same, from the `free` parameters in their order."""
@@ -81,8 +79,8 @@ class Model(NamedTuple):
 
     def covers(self, parameters: Parameters) -> Bool[Array, ""]:
         """Whether a source lies in the prior and in the training region."""
-        reach = jnp.ravel(self.likelihood.log_likelihoods(self.position(parameters))[1])[0]
-        return (reach < OVERREACH) & (self.prior.excess(self.source(parameters)) == 0).all()
+        _, reach, in_prior = self._evaluate(parameters)
+        return (reach < OVERREACH) & in_prior
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Float[Host, " count"]]:
         """Free parameters that the model covers: from around its peaks, or else from its prior."""
@@ -114,3 +112,9 @@ class Model(NamedTuple):
         target, source = self.likelihood, self.source(parameters)
         pivot = target.emulator.pivot(*target.at_home(target.chart.place(source)))
         return target.chart.place(source, pivot)
+
+    def _evaluate(self, parameters: Parameters) -> tuple[Array, Array, Array]:
+        """The network's value, the distance into its training region, and whether in the prior."""
+        value, reach, _ = self.likelihood.log_likelihoods(self.position(parameters), sheets=1)
+        in_prior = (self.prior.excess(self.source(parameters)) == 0).all()
+        return value[0], jnp.ravel(reach)[0], in_prior

@@ -38,8 +38,9 @@ MOST_TRANSITIONS, HOPELESS = 20_000, 5.0
 class Posterior:
     """Reweighted draws, chain after chain, and the figures that say whether to trust them.
 
-    `log_weight` and `reach` describe the draws before reweighting. `evaluations` counts calls of
-    the density that the chains sampled. They are not `finished` if their length ran out.
+    `log_weight`, `reach` and the `compared` exact and sampled log-likelihoods describe the draws
+    before reweighting. `evaluations` counts calls of the density that the chains sampled. They are
+    not `finished` if their length ran out.
     """
 
     chains: int
@@ -51,7 +52,7 @@ class Posterior:
     convergence: Convergence
     log_weight: Float[Host, " rows"]
     finished: bool
-    verified: bool
+    compared: Float[Host, "2 rows"] | None
     failed_share: float
     reach: Float[Host, " rows"] | None
     divergent_share: float
@@ -59,6 +60,10 @@ class Posterior:
     evaluations: int
     log_bayes_factor: float
     log_bayes_factor_error: float
+
+    @property
+    def verified(self) -> bool:
+        return self.compared is not None
 
 
 def draw_posterior(
@@ -80,9 +85,10 @@ def draw_posterior(
     sampled = evaluate(target, run.points, 1.0, rng)
     points, log_posterior = np.asarray(sampled.position), np.asarray(sampled.marginal)
     exact = simulate(points)
-    log_weight = np.asarray(exact.log_prior - sampled.log_prior)
+    log_weight, compared = np.asarray(exact.log_prior - sampled.log_prior), None
     if verify:
-        log_weight += exact_log_likelihood(target, exact) - sampled.log_likelihood
+        compared = np.array([exact_log_likelihood(target, exact), sampled.log_likelihood])
+        log_weight += compared[0] - compared[1]
     failed = np.isnan(log_weight)
     log_weight[failed] = -np.inf
     mixtures = [tuning.mixtures[0] for tuning in chains.tunings]
@@ -100,12 +106,12 @@ def draw_posterior(
         sources=sources,
         variables=variables,
         log_likelihood=np.asarray(log_likelihood),
-        snr=np.linalg.norm(exact.signal, axis=1)[rows],
+        snr=np.sqrt(np.vecdot(exact.signal, exact.signal))[rows],
         sky_mode=sky_modes(variables, int(log_likelihood.argmax())),
         convergence=convergence(every.reshape(*run.draws.shape[:2], -1)),
         log_weight=log_weight,
         finished=finished,
-        verified=verify,
+        compared=compared,
         failed_share=float(failed.mean()),
         reach=target.reach(exact) if isinstance(target, NeuralTarget) else None,
         divergent_share=run.divergent_share,

@@ -61,9 +61,10 @@ class Merger(NamedTuple):
 
 
 class Scene:
-    """A recording less its mergers, with its glitches."""
+    """A recording less its mergers, with its glitches. `extent` is that of the whole file."""
 
-    def __init__(self, recording: Recording, setup: Setup) -> None:
+    def __init__(self, recording: Recording, setup: Setup, extent: Interval | None = None) -> None:
+        self.extent = extent or (recording.span.start, recording.span.end)
         self.residual = recording.copy()
         self.setup = setup
         self.mergers: list[Merger] = []

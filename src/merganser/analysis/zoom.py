@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
+from merganser.analysis.chart import DIMENSIONS
 from merganser.analysis.climb import Peaks
 from merganser.analysis.crest import prefer_inside
 from merganser.analysis.fitting import fitted
 from merganser.analysis.learning import learn
-from merganser.analysis.likelihoods import ExactTarget, exact_log_likelihood
+from merganser.analysis.likelihoods import ExactTarget, NeuralTarget, exact_log_likelihood
 from merganser.analysis.model import Model
-from merganser.analysis.simulator import CountingSimulator, Simulated
+from merganser.analysis.simulator import Simulated
+from merganser.analysis.steps import Steps
 from merganser.analysis.views import Views
 from merganser.arrays import Host
 from merganser.neural.surrogate import Architecture, History, NoiseDraws
-from merganser.progress import Progress
 from merganser.sampling.chains import Chains, NoSupportError
 from merganser.sampling.target import evaluate
 
@@ -38,6 +40,8 @@ WILD_SWING = 20.0
 ERROR_GOAL, OUTSIDE_GOAL = 0.4, 0.05
 #: After a failed attempt, a location layer that leaves this SNR² gets a higher degree.
 ROUGH_LOCATION = 0.04
+
+Adapted = tuple[Chains, Host]
 
 
 @dataclass(frozen=True)
@@ -61,71 +65,80 @@ class Proposal(NamedTuple):
 
 def neural_proposals(
     peaks: Peaks,
-    simulate: CountingSimulator,
     effort: Effort,
-    known: NoiseDraws | Model | None,
-    rng: np.random.Generator,
-    progress: Progress,
+    steps: Steps,
+    noise: NoiseDraws | None = None,
+    model: Model | None = None,
 ) -> Iterator[Proposal]:
     """Train until the tempered posterior is explored, and again when the caller asks for more.
 
-    What is `known` is the noise to learn, or a stored model, which is fitted in place of training.
+    The flow learns any `noise`. A stored `model` is fitted in place of training.
     """
-    chart, temperature = peaks.simulator.chart, _temperature(peaks)
-    breadth = LEARNED_NOISE_BREADTH if isinstance(known, NoiseDraws) else 1.0
-    first = peaks.modes.draw(Views(chart), 8 * effort.simulations, FIRST_WIDTH * breadth, rng)[0]
-    simulated = _usable(simulate(prefer_inside(chart, first, effort.simulations), factors=True))
-    laplace_draws = len(simulated.signal)
-    hot, explored, missed, architecture = None, False, first[:0], effort.architecture
-    for number in range(1, effort.max_rounds + 1):
-        progress(stage := f"round {number}", 0.0)
+    rng, temperature = steps.rng, _temperature(peaks)
+    breadth = LEARNED_NOISE_BREADTH if noise and not model else 1.0
+    simulated = steps(Simulated, partial(_first_set, peaks, effort.simulations, breadth, steps))
+    laplace_draws, architecture = len(simulated.signal), effort.architecture
+    hot, explored, missed = None, False, np.zeros((0, DIMENSIONS))
+
+    def train(number: int) -> tuple[NeuralTarget, History]:
+        steps.progress(f"round {number}", 0.0)
         weights = _relevance(simulated, laplace_draws, temperature * breadth**2)
-        if isinstance(known, Model):
-            target = fitted(known, peaks, simulated, weights, architecture.pca_tolerance)
-            history = known.history
-        else:
-            target, history = learn(peaks.simulator, simulated, weights, architecture, known, rng)
-        progress(stage, 0.3)
+        if model:
+            return fitted(model, peaks, simulated, weights, architecture), model.history
+        return learn(peaks.simulator, simulated, weights, architecture, noise, rng)
+
+    for number in range(1, effort.max_rounds + 1):
+        target, history = steps(tuple[NeuralTarget, History], partial(train, number))
         hot = (
             replace(hot, target=target)
             if hot
             else Chains.start(target, peaks.modes, effort.chains, temperature, rng)
         )
         if explored or number == effort.max_rounds:
-            cold, missed = hot.at(1.0).adapt(STAGES, rng)
+            cold, missed = steps(Adapted, partial(hot.at(1.0).adapt, STAGES, rng), target)
             yield Proposal(cold, number, history)
             if history.location.validation.min() > ROUGH_LOCATION:
                 architecture = architecture.finer()
-        hot, draws = hot.adapt(STAGES, rng)
-        draws = np.vstack([draws, missed])
-
-        # These draws test this network, and then train the next.
-        picked = rng.choice(draws, effort.simulations, len(draws) < effort.simulations)
-        emulated = evaluate(target, picked, temperature, rng)
-        fresh = simulate(np.asarray(emulated.position), factors=True)
-        made = np.isfinite(fresh.log_likelihood)
-        error = (exact_log_likelihood(target, fresh) - emulated.log_likelihood)[made]
-        fresh = _rows(fresh, made)
+        test = partial(_explore, hot, missed, effort.simulations, steps)
+        hot, fresh, error = steps(tuple[Chains, Simulated, float], test, target)
         # Noisy data give no likelihood to compare with, and a stored model cannot improve.
-        accurate = (
-            fresh.data is not None
-            or isinstance(known, Model)
-            or (np.ptp(np.quantile(error, [0.025, 0.975])) / 4 < ERROR_GOAL * temperature)
-        )
+        accurate = fresh.data is not None or model or error < ERROR_GOAL * temperature
         explored = bool(accurate and np.mean(target.reach(fresh) > 1) < OUTSIDE_GOAL)
         simulated = jax.tree.map(lambda *parts: np.concatenate(parts), simulated, fresh)
 
 
-def exact_proposals(
-    peaks: Peaks, effort: Effort, rng: np.random.Generator, progress: Progress
-) -> Iterator[Proposal]:
+def exact_proposals(peaks: Peaks, effort: Effort, steps: Steps) -> Iterator[Proposal]:
     """Chains on the exact likelihood, adapted further each time."""
-    progress("adapt", 0.0)
-    target = ExactTarget(peaks.simulator)
+    steps.progress("adapt", 0.0)
+    target, rng = ExactTarget(peaks.simulator), steps.rng
     chains = Chains.start(target, peaks.modes, effort.chains, _temperature(peaks), rng)
     while True:
-        chains = chains.adapt(3 * STAGES, rng)[0].at(1.0).adapt(3 * STAGES, rng)[0]
+        chains = steps(Adapted, partial(chains.adapt, 3 * STAGES, rng), target)[0].at(1.0)
+        chains = steps(Adapted, partial(chains.adapt, 3 * STAGES, rng), target)[0]
         yield Proposal(chains, 0, None)
+
+
+def _first_set(peaks: Peaks, count: int, breadth: float, steps: Steps) -> Simulated:
+    steps.progress("simulate", 0.0)
+    chart = peaks.simulator.chart
+    draws = peaks.modes.draw(Views(chart), 8 * count, FIRST_WIDTH * breadth, steps.rng)[0]
+    return _usable(steps.simulate(prefer_inside(chart, draws, count), factors=True))
+
+
+def _explore(
+    hot: Chains, missed: Float[Host, "rows 11"], count: int, steps: Steps
+) -> tuple[Chains, Simulated, float]:
+    """Simulate tempered draws. They give this network's error (nat), and then train the next."""
+    hot, draws = hot.adapt(STAGES, steps.rng)
+    draws = np.vstack([draws, missed])
+    picked = steps.rng.choice(draws, count, len(draws) < count)
+    emulated = evaluate(hot.target, picked, hot.temperature, steps.rng)
+    fresh = steps.simulate(np.asarray(emulated.position), factors=True)
+    made = np.isfinite(fresh.log_likelihood)
+    if not made.any():
+        raise NoSupportError("No simulation succeeded.")
+    error = (exact_log_likelihood(hot.target, fresh) - emulated.log_likelihood)[made]
+    return hot, _rows(fresh, made), float(np.ptp(np.quantile(error, [0.025, 0.975])) / 4)
 
 
 def _usable(simulated: Simulated) -> Simulated:

@@ -1,5 +1,8 @@
 """Arguments and exit statuses. Each command imports its pipeline late, so that --help is quick."""
 
+import gc
+import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -16,8 +19,9 @@ from merganser.cli.display import (
     show_training,
 )
 from merganser.errors import InputError
+from merganser.progress import Progress
 
-EXIT_STATUS = {"passed": 0, "bad_input": 2, "no_source": 3, "failed": 4}
+EXIT_STATUS = {"passed": 0, "unverified": 0, "bad_input": 2, "no_source": 3, "failed": 4}
 
 app = typer.Typer(
     help="Verified posteriors of LISA massive black hole binaries, from a neural likelihood.",
@@ -51,6 +55,18 @@ Seed = Annotated[int | None, typer.Option(metavar="N", help="Seed for every rand
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing result.")]
 
 
+def main() -> None:
+    """The program. Imports and tracing make millions of objects that live until it ends.
+
+    Searching them for cycles, as they grow and again at the exit, would take a sixth of a run.
+    """
+    gc.set_threshold(1_000_000)
+    try:
+        app()
+    finally:
+        gc.freeze()
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         typer.echo(f"merganser {version('merganser')}")
@@ -58,7 +74,7 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def main(
+def options(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
     ] = False,
@@ -87,11 +103,12 @@ def infer(
 ) -> None:
     """Find the loudest merger and write its verified posterior.
 
-    Exit status: 0 passed, 2 bad input, 3 no source, 4 a check failed.
+    The same command resumes an interrupted run. Exit status: 0 passed, 2 bad input, 3 no source,
+    4 a check failed.
     """
-    from merganser.pipeline import inference
+    with _running() as progress:
+        from merganser.pipeline import inference
 
-    with _refusing_bad_input(), progress_display() as progress:
         result = inference.infer(
             data,
             out,
@@ -124,9 +141,9 @@ def search(
 
     Exit status: 0 at least one merger, 2 bad input, 3 none.
     """
-    from merganser.pipeline import searching
+    with _running() as progress:
+        from merganser.pipeline import searching
 
-    with _refusing_bad_input(), progress_display() as progress:
         events = searching.search(
             data, out, config=config, device=device, force=force, progress=progress
         )
@@ -148,9 +165,9 @@ def simulate(
     force: Force = False,
 ) -> None:
     """Write simulated data in the LDC's layout."""
-    from merganser.pipeline import simulation
+    with _running() as progress:
+        from merganser.pipeline import simulation
 
-    with _refusing_bad_input(), progress_display() as progress:
         simulation.simulate(
             out,
             config=config,
@@ -161,7 +178,7 @@ def simulate(
             force=force,
             progress=progress,
         )
-    typer.echo(f"Wrote {out}")
+    typer.echo(f"Wrote {typer.format_filename(out)}")
 
 
 @app.command()
@@ -181,9 +198,9 @@ def train(
 
     The same command resumes an interrupted training.
     """
-    from merganser.pipeline import training
+    with _running() as progress:
+        from merganser.pipeline import training
 
-    with _refusing_bad_input(), progress_display() as progress:
         report = training.train(
             out,
             config=config,
@@ -215,9 +232,9 @@ def calibrate(
     The same command resumes a campaign. Exit status: 0 passed, 2 bad input, 3 nothing was detected,
     4 too many runs failed or the ranks are not uniform.
     """
-    from merganser.pipeline import calibration
+    with _running() as progress:
+        from merganser.pipeline import calibration
 
-    with _refusing_bad_input(), progress_display() as progress:
         summary = calibration.calibrate(
             out,
             injections=injections,
@@ -235,6 +252,24 @@ def calibrate(
 
 
 @app.command()
+def export(
+    run: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a result.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV file to write.")],
+    columns: Annotated[
+        str, typer.Option(metavar="merganser|ldc", help="Ours, or the LDC catalogue's.")
+    ] = "merganser",
+    force: Force = False,
+) -> None:
+    """Write a result's draws as CSV. The exit status is the result's own."""
+    with _running():
+        from merganser.pipeline import exporting
+
+        verdict = exporting.export(run, out, columns=columns, force=force).verdict
+    typer.echo(f"Wrote {typer.format_filename(out)}. Verdict: {verdict}")
+    raise typer.Exit(EXIT_STATUS[verdict])
+
+
+@app.command()
 def config() -> None:
     """Print the default configuration, with comments."""
     from merganser.pipeline import configuration
@@ -243,9 +278,22 @@ def config() -> None:
 
 
 @contextmanager
-def _refusing_bad_input() -> Iterator[None]:
+def _running() -> Iterator[Progress]:
+    """Show progress, turn bad input into its message, and stop at once on a signal."""
+    before = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        yield
+        with progress_display() as progress:
+            yield progress
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(EXIT_STATUS["bad_input"]) from error
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _stop(number: int, _: object) -> None:
+    """Files are safe at any moment. An exception could be swallowed, or wait for busy threads."""
+    cursor = "\x1b[?25h\n" * os.isatty(2)
+    os.write(2, f"{cursor}Stopped. The same command resumes from what has finished.\n".encode())
+    os._exit(128 + number)

@@ -1,6 +1,6 @@
 """Progress while a command runs, and the closing table."""
 
-import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +10,12 @@ from rich import box
 from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
+from typer import format_filename
 
+from merganser.digits import beside, check_value, square_degrees
 from merganser.progress import Progress
 
-COLOURS = {"passed": "green", "failed": "red", "no_source": "yellow"}
+COLOURS = {"passed": "green", "failed": "red", "no_source": "yellow", "unverified": "yellow"}
 EVENT_COLUMNS = {
     "mergers": {"time": ".0f", "snr": ".1f", "chirp_mass": ".4g", "mass_ratio": ".2f"},
     "glitches": {"start": ".0f", "end": ".0f", "snr": ".1f", "treatment": ""},
@@ -28,15 +30,16 @@ def progress_display() -> Iterator[Progress]:
     columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TimeElapsedColumn()
     display = bars.Progress(*columns, console=console, disable=not console.is_terminal)
 
+    started = time.perf_counter()
+
     def report(stage: str, done: float) -> None:
-        if not display.tasks or display.tasks[-1].description != stage:
+        if new := not display.tasks or display.tasks[-1].description != stage:
             for task in display.task_ids:
                 display.update(task, completed=1)
             display.add_task(stage, total=1)
-            if not console.is_terminal:
-                console.print(stage)
-        elif not console.is_terminal and stage == "injections":
-            console.print(f"{stage}: {done:.1%}")
+        if not console.is_terminal and (new or stage == "injections"):
+            share = f" {done:.0%}" * (stage in ("injections", "mergers"))
+            console.print(f"{time.perf_counter() - started:7.1f} s  {stage}{share}")
         display.update(display.task_ids[-1], completed=done)
 
     with display:
@@ -61,13 +64,11 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
     if summary["parameters"]:
         table = Table("parameter", "median", "5%", "95%", box=box.SIMPLE_HEAD)
         for name, interval in summary["parameters"].items():
-            width = interval["high"] - interval["low"] or 0.1
-            decimals = max(0, 2 - math.floor(math.log10(width)))
-            table.add_row(name, *(f"{value:.{decimals}f}" for value in interval.values()))
+            table.add_row(name, *(beside(interval, value) for value in interval.values()))
         console.print(table)
     table = Table("check", "value", "limit", "", box=box.SIMPLE_HEAD)
     for name, check in summary["checks"].items():
-        value = "undefined" if check["value"] is None else f"{check['value']:.5g}"
+        value = check_value(check["value"])
         table.add_row(name, value, f"{check['limit']:g}", "ok" if check["passed"] else "FAILED")
     console.print(table if summary["checks"] else "")
 
@@ -77,9 +78,9 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
         bayes = f"{summary['log_bayes_factor']:.2f} ± {summary['log_bayes_factor_error']:.2g}"
         weights = ", ".join(f"{mode['weight']:.3g}" for mode in summary["sky_modes"])
         lines += [f"log Bayes factor {bayes}", f"sky modes weigh {weights}"]
-    lines += [
-        f"{summary['simulator_calls']:,} waveforms, {summary['wall_seconds']:.1f} s, in {out}"
-    ]
+        lines += [f"90% of the sky posterior lies in {square_degrees(summary['sky_area_90'])}"]
+    lines += [f"{summary['simulator_calls']:,} waveforms, {summary['wall_seconds']:.1f} s"]
+    lines += [f"report: {format_filename(out / 'report.html')}"]
     _show_verdict(console, lines, summary)
 
 
@@ -92,7 +93,7 @@ def show_campaign(summary: dict[str, Any], out: Path) -> None:
             "combined p-value {combined_p_value:.3g}".format(**summary),
             "median efficiency {median_efficiency:.2%}".format(**summary),
         ]
-    lines += [f"{summary['mean_seconds']:.1f} s an injection, in {out}"]
+    lines += [f"{summary['mean_seconds']:.1f} s an injection, in {format_filename(out)}"]
     _show_verdict(Console(markup=False, highlight=False), lines, summary)
 
 
@@ -103,7 +104,7 @@ def show_training(report: dict[str, Any], out: Path) -> None:
         "largest {largest_residual_snr2:.2g}",
         "{wall_seconds:.1f} s, in {out}",
     ]
-    text = "\n".join(lines).format(**report, out=out)
+    text = "\n".join(lines).format(**report, out=format_filename(out))
     Console(markup=False, highlight=False).print(text, soft_wrap=True)
 
 

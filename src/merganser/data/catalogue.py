@@ -1,8 +1,13 @@
 """Rows of the LDC's catalogue of massive black hole binaries, to and from sources."""
 
+from typing import Any
+
+import jax
 import numpy as np
+from jaxtyping import Float
 from scipy.constants import day as DAY
 
+from merganser.arrays import Host
 from merganser.lisa.cosmology import redshift
 from merganser.lisa.frames import wave_basis
 from merganser.lisa.source import Binary, Source
@@ -54,27 +59,34 @@ def to_source(row: Row) -> Source:
 
 def to_row(source: Source) -> Row:
     """The inverse of `to_source`, with spins along the orbital momentum and no time shift."""
-    k, west, north = np.asarray(wave_basis(source.ecliptic_longitude, source.ecliptic_latitude))
+    columns = to_columns(Source(*np.array(source, float)[:, None]))
+    return {name: float(values[0]) for name, values in columns.items()}
+
+
+def to_columns(sources: Source) -> dict[str, Float[Host, " rows"]]:
+    """`to_row`, for many."""
+    basis = jax.vmap(wave_basis)(sources.ecliptic_longitude, sources.ecliptic_latitude)
+    k, west, north = np.moveaxis(np.asarray(basis), 0, -1)
     # A face-on row could not hold the polarisation angle, so it is tilted by a negligible amount.
-    inclination = np.clip(source.inclination, 1e-8, np.pi - 1e-8)
-    across = west * np.cos(source.polarization) + north * np.sin(source.polarization)
+    inclination = np.clip(sources.inclination, 1e-8, np.pi - 1e-8)
+    across = west * np.cos(sources.polarization) + north * np.sin(sources.polarization)
     x, y, z = k * np.cos(inclination) + across * np.sin(inclination)
-    values = (
-        source.ecliptic_latitude,
-        source.ecliptic_longitude,
-        np.pi * (source.chi_1 < 0),
-        np.pi * (source.chi_2 < 0),
-        abs(source.chi_1),
-        abs(source.chi_2),
-        source.binary.mass_1,
-        source.binary.mass_2,
-        source.coalescence_time,
-        source.phase,
+    values: tuple[Any, ...] = (
+        sources.ecliptic_latitude,
+        sources.ecliptic_longitude,
+        np.pi * (sources.chi_1 < 0),
+        np.pi * (sources.chi_2 < 0),
+        abs(sources.chi_1),
+        abs(sources.chi_2),
+        sources.binary.mass_1,
+        sources.binary.mass_2,
+        sources.coalescence_time,
+        sources.phase,
         np.arctan2(np.hypot(x, y), z),
         np.arctan2(y, x) % (2 * np.pi),
-        redshift(source.luminosity_distance),
-        source.luminosity_distance,
+        redshift(sources.luminosity_distance),
+        sources.luminosity_distance,
         365 * DAY,
         3.0,
     )
-    return dict(zip(UNITS, np.array(values, float).tolist(), strict=True))
+    return dict(zip(UNITS, np.stack(np.broadcast_arrays(*values)), strict=True))

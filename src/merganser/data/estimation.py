@@ -9,6 +9,7 @@ from scipy import fft, signal
 from merganser.arrays import Host
 from merganser.data.segment import Segment
 from merganser.lisa.noise import Spectrum, coloured_noise
+from merganser.parallel import on_threads
 
 FRAME = 20_480.0  # s
 #: A frame's power counts as a signal or a glitch above this multiple of its frequency's median.
@@ -34,7 +35,7 @@ def estimate_spectrum(segment: Segment) -> Spectrum:
     ]
     data = _clipped_power(segment, segment.white, frame)
     expected = np.mean(
-        [_clipped_power(segment, segment.whiten(x), frame) for x in controls], axis=0
+        on_threads(lambda x: _clipped_power(segment, segment.whiten(x), frame), controls), axis=0
     )
 
     frequency = fft.rfftfreq(frame, span.cadence)

@@ -90,7 +90,7 @@ def fit_model(segment: Segment, burst: Burst) -> tuple[GlitchModel, Explanation]
     used = segment.gain[0] > 0
     frequency, data = segment.frequency[used], segment.fourier(segment.white)[:2, used]
     response = kick_response(segment.instrument, frequency) * segment.gain[:2, used]
-    start, cadence, length = segment.span.start, segment.span.cadence, 2 * (len(used) - 1)
+    start, cadence, length = segment.span.start, segment.span.cadence, segment.fourier_length
 
     def scan(decay: float) -> tuple[float, float, float]:
         output = np.zeros((2, 2, len(used)), complex)

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 
 from merganser.errors import InputError
+
+MOST_METADATA = 2**24  # bytes
 
 
 @contextmanager
@@ -16,7 +19,15 @@ def opened(path: Path) -> Iterator[h5py.File]:
             yield file
     except InputError:
         raise
-    except (OSError, LookupError, RuntimeError, TypeError, ValueError) as error:
+    except (
+        OSError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise InputError(
             f"{path} cannot be read: {error}. If it is truncated or damaged, copy it again."
         ) from error
@@ -29,3 +40,10 @@ def dataset(file: h5py.File, name: str) -> h5py.Dataset:
             "Mojito L1 layout, and orbits as lisaorbits 2 or 3 writes them."
         )
     return file[name]
+
+
+def whole(file: h5py.File, name: str) -> Any:
+    """A dataset that should be small, such as a setting or a catalogue."""
+    if (size := dataset(file, name).nbytes) > MOST_METADATA:
+        raise InputError(f"{file.filename}: {name} has {size:,} bytes, too many. Remove it.")
+    return file[name][()]

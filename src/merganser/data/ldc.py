@@ -1,7 +1,8 @@
 """Reading and writing HDF5 files in the layouts of the LDC's Spritz and Sangria releases."""
 
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, BinaryIO, get_args
 
 import h5py
 import numpy as np
@@ -9,8 +10,8 @@ from jaxtyping import Float
 
 from merganser.arrays import Host
 from merganser.data.catalogue import UNITS, Row
-from merganser.data.hdf5 import dataset, opened
-from merganser.data.recording import Contents, check_size
+from merganser.data.hdf5 import dataset, opened, whole
+from merganser.data.rows import Contents
 from merganser.errors import InputError
 from merganser.lisa.ephemeris import AnalyticOrbits, OrbitModel
 from merganser.lisa.instrument import TO_AET, Generation
@@ -25,13 +26,20 @@ INITIAL_ANGLES = ("obs/config/initial_position", "obs/config/initial_rotation")
 def read_ldc(file: h5py.File, stream: str, with_orbits: bool) -> Contents:
     """One TDI stream, with what the file says of the instrument."""
     table = dataset(file, stream)
-    if not set("tXYZ") <= set(table.dtype.names or ()):
+    if not set("tXYZ") <= set(table.dtype.names or ()) or table.size not in table.shape:
         raise InputError(f"{file.filename}: {stream} must be a table with the columns t, X, Y, Z.")
-    check_size(table.size)
-    rows = table[()].ravel()
+
+    @lru_cache(maxsize=1)
+    def read(start: int, stop: int) -> Host:
+        return table[tuple(slice(start, stop) if n > 1 else 0 for n in table.shape)]
+
+    def columns(names: str, rows: slice) -> Host:
+        return np.array([read(rows.start, rows.stop)[name] for name in names], dtype=float)
+
     return Contents(
-        rows["t"].astype(float),
-        TO_AET @ np.array([rows[name] for name in "XYZ"], dtype=float),
+        table.size,
+        lambda rows: columns("t", rows)[0],
+        lambda rows: TO_AET @ columns("XYZ", rows),
         _generation(file) if GENERATION in file else None,
         _orbits(file) if with_orbits and ORBITS in file else None,
     )
@@ -40,12 +48,12 @@ def read_ldc(file: h5py.File, stream: str, with_orbits: bool) -> Contents:
 def read_catalogue(path: Path) -> list[Row]:
     """The file's true sources, if it lists any. No analysis may use them."""
     with opened(path) as file:
-        tables = [file[name][()] for name in ("sky/cat", "sky/mbhb/cat") if name in file]
-    rows = []
-    for table in map(np.ravel, tables):
-        if absent := sorted(set(UNITS) - set(table.dtype.names or ())):
-            raise InputError(f"{path}: the catalogue needs the columns {', '.join(absent)}.")
-        rows += [{name: float(row[name]) for name in UNITS} for row in table]
+        tables = [whole(file, name) for name in ("sky/cat", "sky/mbhb/cat") if name in file]
+        rows = []
+        for table in map(np.ravel, tables):
+            if absent := sorted(set(UNITS) - set(table.dtype.names or ())):
+                raise InputError(f"{path}: the catalogue needs the columns {', '.join(absent)}.")
+            rows += [{name: float(row[name]) for name in UNITS} for row in table]
     return rows
 
 
@@ -53,12 +61,12 @@ def read_approximant(path: Path) -> str:
     """The waveform that made the file's signals. The LDC's default is IMRPhenomD."""
     with opened(path) as file:
         names = [f"{group}/config/approximant" for group in ("sky", "sky/mbhb")]
-        found = [dataset(file, name).asstr()[()] for name in names if name in file]
-    return str(np.ravel([*found, "IMRPhenomD"][0])[0])
+        found = (np.ravel(whole(file, name))[0] for name in names if name in file)
+        return bytes(next(found, b"IMRPhenomD")).decode()
 
 
 def write_ldc(
-    path: Path,
+    target: BinaryIO,
     span: Span,
     generation: Generation,
     orbits: AnalyticOrbits,
@@ -73,7 +81,7 @@ def write_ldc(
     spritz = generation == "2"
     group = "sky" if spritz else "sky/mbhb"
     streams = streams if spritz else {"obs": streams["obs"], group: streams["sky"]}
-    with h5py.File(path, "w") as file:
+    with h5py.File(target, "w") as file:
         file.attrs["merganser_format_version"] = FORMAT_VERSION
         for name, channels in streams.items():
             table = np.rec.fromarrays([span.times, *channels], dtype=[(c, float) for c in "tXYZ"])
@@ -94,7 +102,7 @@ def write_ldc(
 
 
 def _value(file: h5py.File, name: str) -> Any:
-    value = np.asarray(dataset(file, name)[()]).item()
+    value = np.asarray(whole(file, name)).item()
     return value.decode().strip().lower() if isinstance(value, bytes) else value
 
 

@@ -14,6 +14,8 @@ from merganser.lisa.noise import Spectrum
 
 MIN_DURATION = 7200.0  # s
 MAX_CADENCE = 60.0  # s
+#: In fractional frequency. The noise is near 10⁻²⁰, and the loudest glitches near 10⁻¹⁶.
+LARGEST = 1e-12
 
 
 def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
@@ -26,8 +28,6 @@ def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
             f"The data are too short: they hold {observed * span.cadence:.0f} s, and at least "
             f"{MIN_DURATION:.0f} s are needed. Times must be in seconds."
         )
-    if np.isinf(recording.channels).any():
-        raise InputError("The data hold infinite values. Mark missing samples with NaN.")
     zero = (recording.channels == 0).all(axis=0)
     if zero.sum() == observed:
         raise InputError("Every sample of the data is zero.")
@@ -38,6 +38,11 @@ def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
         )
     usable = usable_band(band, span.cadence)
     _check_noise_level(recording, needs_noise)
+    if (wild := (np.abs(recording.channels) > LARGEST).any(axis=0)).any():
+        raise InputError(
+            f"The data exceed {LARGEST:g} at t = {span.times[wild.argmax()]:.0f} s, which no "
+            "signal or glitch does. Mark bad samples with NaN."
+        )
     return usable
 
 
@@ -57,6 +62,7 @@ def _check_noise_level(recording: Recording, needs_noise: bool) -> None:
     frame = int(MIN_DURATION / 4 / cadence)
     # Joining the observed samples spoils only the frames at a gap, which a median ignores.
     sample = recording.channels[:, np.flatnonzero(~recording.missing)[: 500 * frame]]
+    sample = np.clip(sample, -1e100, 1e100)
     frequency, power = signal.welch(sample, 1 / cadence, nperseg=frame, average="median")
     rows = (frequency > 1.5e-3) & (frequency < min(0.025, 0.35 / cadence))
     frequency, power = frequency[rows], power[:, rows] + 1e-300

@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from merganser.arrays import Host
 from merganser.data.conditioning import Band
-from merganser.data.recording import Contents, check_size
+from merganser.data.rows import Contents
 from merganser.errors import InputError
 from merganser.lisa.instrument import TO_AET, Instrument
 from merganser.lisa.noise import Spectrum
@@ -73,7 +73,6 @@ def read_spectrum(path: Path, instrument: Instrument, band: Band, channels: int)
 def _contents(
     names: list[str] | None, columns: Float[Host, "columns rows"], where: str
 ) -> Contents:
-    check_size(columns.shape[1])
     if names is None:
         names = {3: list("tae"), 4: list("txyz")}.get(len(columns), [])
     named = {name: columns[names.index(name)] for name in names if len(names) == len(columns)}
@@ -84,11 +83,15 @@ def _contents(
         else []
     )
     if {"t", "x", "y", "z"} <= named.keys():
-        return Contents(named["t"], TO_AET @ np.array([named[name] for name in "xyz"]))
+        return _in_memory(named["t"], TO_AET @ np.array([named[name] for name in "xyz"]))
     if {"t", "a", "e"} <= named.keys():
-        return Contents(named["t"], np.array([named["a"], named["e"], *null]))
+        return _in_memory(named["t"], np.array([named["a"], named["e"], *null]))
     found = f" named {', '.join(names[:8])}" if names else ""
     raise InputError(f"{where} has {len(columns)} columns{found}. Give t, X, Y, Z or t, A, E.")
+
+
+def _in_memory(times: Float[Host, " rows"], channels: Float[Host, "channels rows"]) -> Contents:
+    return Contents(len(times), lambda rows: times[rows], lambda rows: channels[:, rows])
 
 
 def _channel_name(word: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -81,7 +82,8 @@ def train(
 
 
 def _save(path: Path, progress: _Progress) -> None:
-    eqx.tree_serialise_leaves(new := path.with_suffix(".new"), progress)
+    eqx.tree_serialise_leaves(file := BytesIO(), progress)
+    (new := path.with_name(f".{path.name}.partial")).write_bytes(file.getbuffer())
     new.replace(path)
 
 

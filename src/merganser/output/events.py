@@ -1,8 +1,7 @@
 """Mergers, glitches, gaps and the noise spectrum as plain values."""
 
 import json
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -39,13 +38,13 @@ def list_events(
     return {"mergers": mergers, "glitches": glitches, "gaps": gaps}
 
 
-def write_json(path: Path, values: dict[str, Any]) -> None:
-    path.write_text(json.dumps(values, indent=2, allow_nan=False) + "\n")
+def as_json(values: dict[str, Any]) -> bytes:
+    return (json.dumps(values, indent=2, allow_nan=False) + "\n").encode()
 
 
-def write_spectrum(path: Path, segment: Segment) -> None:
+def write_spectrum(file: BinaryIO, segment: Segment) -> None:
     """The spectrum that the likelihood used, as a table that `[noise] table` reads."""
     frequency = np.geomspace(*segment.band, 2000)
     table = np.vstack([frequency, segment.spectrum(frequency)[: segment.channels]]).T
     header = ",".join(["frequency", *"AET"[: segment.channels]])
-    np.savetxt(path, table, fmt="%.17g", delimiter=",", header=header, comments="")
+    np.savetxt(file, table, fmt="%.17g", delimiter=",", header=header, comments="")

@@ -2,6 +2,7 @@
 
 import platform
 from collections import Counter
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -10,13 +11,18 @@ import numpy as np
 from merganser.analysis.checks import Check
 from merganser.analysis.merger import Findings
 from merganser.analysis.posterior import Posterior
+from merganser.analysis.prior import Prior
 from merganser.arrays import Host
 from merganser.output.draws import unwrap
+from merganser.output.sky import credible_region
 from merganser.sampling.importance import efficiency
 
 FORMAT_VERSION = 1
 REASONS = {
-    "no_source": ["No merger stands out of the noise and the glitches, at the times asked for."],
+    "no_source": [
+        "No merger stands out of the noise and the glitches, at the times asked for. "
+        "`merganser search` lists what the whole file holds; check --time and [data] band."
+    ],
     "unverified": ["A noisy simulator has no exact likelihood to check the network against."],
 }
 
@@ -30,6 +36,7 @@ def summarise(findings: Findings, snr: float) -> dict[str, Any]:
     verdict = (
         "failed" if failed else "passed" if verified else "unverified" if checks else "no_source"
     )
+    sky_modes = _sky_modes(posterior) if posterior else []
     reasons = [check.advice for check in failed] + REASONS.get(verdict, [])
     return {
         "format_version": FORMAT_VERSION,
@@ -53,13 +60,34 @@ def summarise(findings: Findings, snr: float) -> dict[str, Any]:
             "failures": len(own.failures),
             "commonest_failures": dict(Counter(own.failures).most_common(5)),
         },
-        "sky_modes": _sky_modes(posterior) if posterior else [],
+        "sky_area_90": posterior and sum(mode["sky_area_90"] for mode in sky_modes),
+        "sky_modes": sky_modes,
         "parameters": _intervals(posterior.variables) if posterior else {},
-        "versions": {"python": platform.python_version()}
-        | {
-            name: version(name)
-            for name in ("merganser", "jax", "blackjax", "ripplegw", "lisaorbits")
-        },
+    }
+
+
+def summarise_all(events: dict[str, Any], each: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """Of a run on all mergers, from its events and the summary in each merger's folder."""
+    for entry, (folder, summary) in zip(events["mergers"], each.items(), strict=False):
+        entry |= {"folder": folder, "verdict": summary["verdict"]}
+    verdicts = (summary["verdict"] for summary in each.values())
+    return {
+        "format_version": FORMAT_VERSION,
+        "verdict": max(verdicts, key=["passed", "unverified", "failed"].index),
+        "reasons": [f"{name}: {reason}" for name in each for reason in each[name]["reasons"]],
+        **events,
+    }
+
+
+def versions() -> dict[str, str]:
+    packages = "merganser", "jax", "blackjax", "ripplegw", "lisaorbits"
+    return {"python": platform.python_version()} | {name: version(name) for name in packages}
+
+
+def describe_prior(prior: Prior) -> dict[str, dict[str, Any]]:
+    return {
+        name: {"low": float(each.low), "high": float(each.high), "shape": each.shape}
+        for name, each in prior._asdict().items()
     }
 
 
@@ -73,12 +101,15 @@ def _finite(value: float) -> float | None:
 
 def _sky_modes(posterior: Posterior) -> list[dict[str, Any]]:
     modes, counts = np.unique_counts(posterior.sky_mode)
+    sky = posterior.variables["ecliptic_longitude"], posterior.variables["ecliptic_latitude"]
+    area = credible_region(*sky, posterior.sky_mode).area
     return [
         {
             "sky_mode": int(mode),
             "quarter_turns": int(mode % 4),
             "reflected": bool(mode >= 4),
             "weight": float(count / counts.sum()),
+            "sky_area_90": area[mode],
             "parameters": _intervals(
                 {name: x[posterior.sky_mode == mode] for name, x in posterior.variables.items()}
             ),

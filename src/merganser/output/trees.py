@@ -1,6 +1,8 @@
 """Dataclasses and named tuples as HDF5 groups. Reading one never runs stored code."""
 
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -10,39 +12,66 @@ import numpy as np
 from merganser.lisa.waveform import WAVEFORMS, Waveform
 
 
-def store(parent: h5py.Group, name: str, value: Any) -> None:
-    """Groups follow the value's fields. Those that are None are left out."""
+def store(parent: h5py.Group, name: str, value: Any, given: Sequence[Any] = ()) -> None:
+    """Groups follow the value's fields. Those that are None or `given` are left out."""
+    if value is None or any(value is each for each in given):
+        return
     if isinstance(value, Waveform):
-        parent.create_dataset(name, data=value.name).attrs["fineness"] = value.fineness
+        parent.create_dataset(name, data=np.bytes_(value.name)).attrs["fineness"] = value.fineness
     elif isinstance(value, str):
-        parent[name] = value
-    elif names := _field_names(type(value)):
-        for field in names:
-            store(parent.require_group(name), field, getattr(value, field))
-    elif isinstance(value, tuple):
-        for index, item in enumerate(value):
-            store(parent.require_group(name), str(index), item)
-    elif value is not None:
+        parent[name] = np.bytes_(value)
+    elif isinstance(value, tuple | list | dict) or is_dataclass(value):
+        group = parent.create_group(name, track_order=isinstance(value, dict))
+        for key, item in _items(value).items():
+            store(group, key, item, given)
+    else:
         parent[name] = np.asarray(value)
 
 
-def restore(node: h5py.Group | h5py.Dataset, kind: Any) -> Any:
-    """The value of type `kind`. Fields that are absent take their defaults."""
-    if get_origin(kind) in (Union, UnionType) and NoneType in get_args(kind):
-        kind = get_args(kind)[0]
-    if kind is Waveform:
+def restore(node: h5py.Group | h5py.Dataset, kind: Any, given: Sequence[Any] = ()) -> Any:
+    """The value of type `kind`. Absent fields take what is `given` of their type, or a default."""
+    options = _options(kind)
+    if Waveform in options:
         return replace(WAVEFORMS[node.asstr()[()]], fineness=int(node.attrs.get("fineness", 1)))
     if isinstance(node, h5py.Dataset):
         if h5py.check_string_dtype(node.dtype):
             return node.asstr()[()]
-        return kind(node[()]) if kind in (bool, int, float) else node[...]
-    if get_origin(kind) is tuple:
-        return tuple(restore(node[str(index)], get_args(kind)[0]) for index in range(len(node)))
-    hints = get_type_hints(kind)
-    return kind(**{x: restore(node[x], hints[x]) for x in _field_names(kind) if x in node})
+        plain = [option for option in options if option in (bool, int, float)]
+        return plain[0](node[()]) if plain and not node.shape else node[...]
+    kind = next((option for option in options if set(node) <= set(_fields(option))), options[0])
+    container, inner = get_origin(kind), get_args(kind)
+    if container is dict:
+        return {key: restore(node[key], inner[1], given) for key in node}
+    if container:
+        kinds = inner[:1] * len(node) if container is list or inner[-1] is ... else inner
+        return container(restore(node[str(i)], each, given) for i, each in enumerate(kinds))
+    values = {}
+    for name, hint in _fields(kind).items():
+        if name in node:
+            values[name] = restore(node[name], hint, given)
+        elif known := [each for each in given if hint in type(each).__mro__]:
+            values[name] = known[0]
+        elif NoneType in _options(hint):
+            values[name] = None
+    return kind(**values)
 
 
-def _field_names(kind: type) -> tuple[str, ...]:
-    return (
-        tuple(f.name for f in fields(kind)) if is_dataclass(kind) else getattr(kind, "_fields", ())
-    )
+def _items(value: Any) -> dict[str, Any]:
+    if names := _fields(value.__class__):
+        return {name: getattr(value, name) for name in names}
+    return value if isinstance(value, dict) else {str(i): item for i, item in enumerate(value)}
+
+
+def _options(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+
+
+@cache
+def _fields(kind: Any) -> dict[str, Any]:
+    """The name and type of each argument of a dataclass or a named tuple."""
+    if is_dataclass(kind):
+        names = [field.name for field in fields(kind) if field.init]
+    else:
+        names = getattr(kind, "_fields", [])
+    hints = get_type_hints(kind) if names else {}
+    return {name: hints[name] for name in names}

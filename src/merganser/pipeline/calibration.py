@@ -21,8 +21,8 @@ from merganser.lisa.instrument import TO_AET
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.source import Source
 from merganser.output.campaign import Record, calibration_plot, summarise_campaign
-from merganser.output.events import write_json
-from merganser.output.folder import remove, staged
+from merganser.output.events import as_json
+from merganser.output.folder import claimed, remove, staged
 from merganser.output.summary import summarise
 from merganser.pipeline.cluster import Cluster, workers
 from merganser.pipeline.configuration import Config, load_settings, to_toml
@@ -62,20 +62,21 @@ def calibrate(
     settings = load_settings(config, waveform=waveform, model=model, device=device, seed=seed)
     out = Path(out)
     _check(settings, injections)
-    with computing(settings.device), workers(cluster, settings.device) as spread:
+    with computing(settings.device):
         prepare(settings)
-        _claim(out, settings, injections, force)
+    with claimed(out), computing(settings.device), workers(cluster, settings.device) as spread:
+        _adopt(out, settings, injections, force)
         paths = [_record_path(out, number) for number in range(injections)]
         due = [number for number, path in enumerate(paths) if not path.exists()]
         progress("injections", 1 - len(due) / injections)
         for done, (index, record) in enumerate(spread(partial(run_injection, settings), due), 1):
-            with staged((path := paths[due[index]]).parent, [path.name], force=False) as scratch:
-                write_json(scratch / path.name, record)
+            with staged((path := paths[due[index]]).parent, [path.name], force=False) as files:
+                files[path.name].write(as_json(record))
             progress("injections", 1 - (len(due) - done) / injections)
-    summary = summarise_campaign([json.loads(path.read_text()) for path in paths])
-    with staged(out, FILES, force=True) as scratch:
-        calibration_plot(summary).savefig(scratch / FILES[0], dpi=100)
-        write_json(scratch / FILES[1], summary)
+        summary = summarise_campaign([json.loads(path.read_text()) for path in paths])
+        with staged(out, FILES, force=True) as files:
+            calibration_plot(summary).savefig(files[FILES[0]], format="png", dpi=100)
+            files[FILES[1]].write(as_json(summary))
     return summary
 
 
@@ -84,7 +85,7 @@ def prepare(settings: Settings) -> MatchedFilter:
     """The template bank. Settings that no injection could run under are refused here."""
     (span, instrument), rng = setting_of(settings.simulation), np.random.default_rng(0)
     noise = draw_streams([], settings.simulation, span, instrument, waveform_of(settings), rng)
-    scene = scene_of(Recording(span, TO_AET @ noise["obs"], instrument), settings)
+    scene = scene_of(Recording(span, TO_AET @ noise["obs"], instrument).decimated(), settings)
     Planner.checked(scene, settings)
     return Survey(scene, search_prior_of(settings.prior, (span.start, span.end))).filter
 
@@ -97,7 +98,7 @@ def run_injection(settings: Settings, number: int) -> Record:
     truth = prior_of(settings.prior, (span.start, span.end)).draw(rng)
     recipe, waveform = _with_artefacts(settings, rng), waveform_of(settings)
     streams = draw_streams([truth], recipe, span, instrument, waveform, rng)
-    recording = Recording(span, TO_AET @ streams["obs"], instrument)
+    recording = Recording(span, TO_AET @ streams["obs"], instrument).decimated()
     signal = Recording(span, TO_AET @ (streams["sky"] + 0 * streams["obs"]), instrument)
     try:
         outcome = _analyse_blind(recording, settings, bank, truth)
@@ -181,7 +182,7 @@ def _check(settings: Settings, injections: int) -> None:
         raise InputError('A campaign searches blind. Set merger = "loudest".')
 
 
-def _claim(out: Path, settings: Settings, injections: int, force: bool) -> None:
+def _adopt(out: Path, settings: Settings, injections: int, force: bool) -> None:
     """Make sure that `out` is new, or holds a part of this very campaign."""
     stored, records = out / "calibration.toml", list(out.glob("injections/[0-9]*.json"))
     if force:
@@ -197,8 +198,8 @@ def _claim(out: Path, settings: Settings, injections: int, force: bool) -> None:
         raise InputError(
             f"{out} already holds {len(records)} injections. Ask for at least as many."
         )
-    with staged(out, [stored.name], force=True) as scratch:
-        (scratch / stored.name).write_text(to_toml(settings), encoding="utf-8")
+    with staged(out, [stored.name], force=True) as files:
+        files[stored.name].write(to_toml(settings).encode())
 
 
 def _record_path(out: Path, number: int) -> Path:

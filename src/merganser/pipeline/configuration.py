@@ -3,6 +3,7 @@
 import difflib
 import textwrap
 import tomllib
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -18,6 +19,7 @@ from merganser.pipeline.settings import EXAMPLES, Section, Settings
 
 #: A TOML file's path, or the same tables as nested dictionaries.
 Config = str | Path | Mapping[str, Any] | None
+MOST_CHARACTERS = 2**25
 
 
 def config() -> str:
@@ -32,9 +34,10 @@ def load_settings(source: Config, **overrides: Any) -> Settings:
     """
     path = Path(source) if isinstance(source, str | Path) else None
     tables = _read(Path(source)) if isinstance(source, str | Path) else dict(source or {})
+    tables = _in_lower_case(tables)
     folder = path.parent if path else Path()
     if isinstance(model := tables.get("model"), str | Path) and model:
-        tables["model"] = str((folder / model).resolve())
+        tables["model"] = _resolved(folder, model)
     tables |= {key: value for key, value in overrides.items() if value is not None}
     if isinstance(model := tables.get("model"), str | Path) and model:
         tables = _over_the_models(tables, Path(model))
@@ -46,7 +49,7 @@ def load_settings(source: Config, **overrides: Any) -> Settings:
 
 
 def settings_of_model(path: str | Path) -> Settings:
-    return load_settings(tomllib.loads(load_model_settings(path)))
+    return load_settings(load_model_settings(path))
 
 
 def to_toml(section: Section) -> str:
@@ -74,36 +77,61 @@ def _list_item(name: str, item: Section) -> str:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MOST_CHARACTERS + 1)
+        if len(text) > MOST_CHARACTERS:
+            raise ValueError(f"it is over the limit of {MOST_CHARACTERS:,} characters")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Give the path of a TOML file."
         ) from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not TOML in UTF-8: {error}. `merganser config` prints a valid file."
         ) from error
 
 
+def _in_lower_case(value: Any) -> Any:
+    """Every key, in nested tables and lists of them."""
+    if isinstance(value, list):
+        return [_in_lower_case(item) if isinstance(item, Mapping) else item for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    if twice := [key for key, n in Counter(str(key).lower() for key in value).items() if n > 1]:
+        raise InputError(f"{twice[0]} is set twice, in different letter case. Keep one.")
+    return {str(key).lower(): _in_lower_case(item) for key, item in value.items()}
+
+
 def _over_the_models(tables: dict[str, Any], model: Path) -> dict[str, Any]:
     """The same tables, with the model's own values for what they leave out."""
-    stored = tomllib.loads(load_model_settings(model))
+    stored = load_model_settings(model)
     for name in ("data", "noise", "prior", "network", "simulation"):
         if isinstance(given := tables.get(name, {}), dict):
             tables[name] = stored[name] | given
     if tables.get("waveform", "auto") == "auto":
         tables["waveform"] = stored["waveform"]
-    return tables | {"model": str(model.resolve())}
+    return tables | {"model": _resolved(Path(), model)}
 
 
 def _with_absolute_paths(settings: Settings, folder: Path) -> Settings:
     """So that the resolved configuration works from anywhere."""
     data, noise = settings.data, settings.noise
-    if data.orbits not in ("from_file", *get_args(OrbitModel)):
-        data = data.model_copy(update={"orbits": str((folder / data.orbits).resolve())})
+    if data.orbits.lower() in ("from_file", *get_args(OrbitModel)):
+        data = data.model_copy(update={"orbits": data.orbits.lower()})
+    else:
+        data = data.model_copy(update={"orbits": _resolved(folder, data.orbits)})
     if noise.table:
-        noise = noise.model_copy(update={"table": str((folder / noise.table).resolve())})
+        noise = noise.model_copy(update={"table": _resolved(folder, noise.table)})
     return settings.model_copy(update={"data": data, "noise": noise})
+
+
+def _resolved(folder: Path, name: str | Path) -> str:
+    if not str(name).isprintable():
+        raise InputError(
+            f"{str(name)!r} is not a usable path. In TOML, write backslashes in 'single quotes'."
+        )
+    return str((folder / name).resolve())
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
@@ -116,7 +144,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     name = f"[{'.'.join(tables)}] {key}" if tables else key
     if problem["type"] == "extra_forbidden":
         known = dict(_known_keys(Settings(), ""))
-        close = difflib.get_close_matches(key.lower(), known, n=1)
+        close = difflib.get_close_matches(key, known, n=1)
         hint = f"Did you mean {known[close[0]]}?" if close else "`merganser config` lists them all."
         return f"{name} is not a setting. {hint}"
     if problem["type"] == "missing" and isinstance(problem["loc"][-1], str):

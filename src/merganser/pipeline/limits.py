@@ -44,7 +44,7 @@ def read_entry(limits: Limits, shapes: tuple[Shape, ...], value: Any) -> Entry:
     if _is_number(value):
         return Entry(float(limits.check(value)), float(value), "fixed")
     table = value if isinstance(value, dict) else {"range": value}
-    pair, shape = table.get("range"), table.get("shape", shapes[0])
+    pair, shape = table.get("range"), str(table.get("shape", shapes[0])).lower()
     is_pair = isinstance(pair, list | tuple) and len(pair) == 2 and all(map(_is_number, pair))
     if not is_pair or table.keys() - {"range", "shape"}:
         raise ValueError(
@@ -53,8 +53,8 @@ def read_entry(limits: Limits, shapes: tuple[Shape, ...], value: Any) -> Entry:
     if shape not in shapes:
         raise ValueError(f"must have the shape {' or '.join(map(repr, shapes))}")
     low, high = limits.check(tuple(table["range"]))
-    return Entry(float(low), float(high), shape)
+    return Entry(float(low), float(high), shapes[shapes.index(shape)])
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300

@@ -3,20 +3,25 @@
 import math
 from pathlib import Path
 
+from scipy.constants import day as DAY
+
 from merganser.analysis.learned_noise import GlitchPopulation
+from merganser.analysis.matched_filter import CHUNK
 from merganser.analysis.prior import Marginal, Prior
 from merganser.analysis.scene import REACH, Scene, Setup
 from merganser.analysis.zoom import Effort
 from merganser.data.conditioning import Band
-from merganser.data.formats import Data, read_recording
+from merganser.data.formats import Data, open_data
 from merganser.data.mojito import read_orbit_file
 from merganser.data.recording import Interval, Recording
+from merganser.data.rows import working_grid
 from merganser.data.screening import screen
 from merganser.data.tables import read_spectrum
 from merganser.errors import InputError
 from merganser.lisa.ephemeris import AnalyticOrbits, Ephemeris
 from merganser.lisa.instrument import Generation, Instrument
 from merganser.lisa.noise import Spectrum
+from merganser.lisa.signal import Span
 from merganser.lisa.source import Binary
 from merganser.lisa.waveform import WAVEFORMS
 from merganser.neural.surrogate import Architecture
@@ -27,31 +32,50 @@ from merganser.runtime import platform
 GENERATIONS: dict[object, Generation] = {1.5: "1.5", 2: "2"}
 #: A merger that is asked for by time may lie this far from it (s).
 TIME_TOLERANCE = 7200.0
+LONGEST_WARNING = 31 * DAY
 
 
 def load_scene(data: Data, settings: Settings) -> Scene:
-    """Read and screen the data. Nothing has been found in the scene yet."""
-    generation, orbits = (
-        GENERATIONS.get(settings.data.tdi_generation),
-        orbits_of(settings.data.orbits),
-    )
-    return scene_of(read_recording(data, generation=generation, orbits=orbits), settings)
+    """Read as much of the data as the job needs, and screen it. Nothing is found in it yet."""
+    options = settings.data
+    generation, orbits = GENERATIONS.get(options.tdi_generation), orbits_of(options.orbits)
+    with open_data(data, generation, orbits) as file:
+        extent, wanted = _times_needed(working_grid(file.span), settings)
+        recording = file.read(*wanted)
+    return scene_of(recording, settings, extent)
 
 
-def scene_of(recording: Recording, settings: Settings) -> Scene:
-    options, noise, recording = settings.data, settings.noise, recording.decimated()
-    if options.after_merger < 0 and not isinstance(time := settings.merger, str):
-        recording = recording.between(-math.inf, time + options.after_merger)
-        if not recording.span.size:
+def _times_needed(span: Span, settings: Settings) -> tuple[Interval, Interval]:
+    """The data that the job may use, and the part of them that it reads."""
+    options, time = settings.data, settings.merger
+    if isinstance(time, str):
+        return (span.start, span.end), (-math.inf, math.inf)
+    if not span.start - TIME_TOLERANCE < time < span.end + LONGEST_WARNING:
+        raise InputError(
+            f"--time {time:.0f} is outside the data, {span.start:.0f} to {span.end:.0f} s, and the "
+            f"{LONGEST_WARNING / DAY:.0f} days after them."
+        )
+    if options.after_merger < 0:
+        span = span.part(span.rows(-math.inf, time + options.after_merger))
+        if not span.size:
             raise InputError(f"The data start after the window ends. Check --time {time:.0f}.")
+    # The search reaches so far each side, and a neighbour there needs its own window and noise.
+    reach, centre = REACH + 2 * options.before_merger + CHUNK, min(time, span.end)
+    return (span.start, span.end), (
+        centre - reach,
+        min(centre + reach, span.end - span.cadence / 2),
+    )
+
+
+def scene_of(recording: Recording, settings: Settings, extent: Interval | None = None) -> Scene:
+    options, noise = settings.data, settings.noise
     band = screen(recording, options.band, needs_noise=noise.model == "estimated")
     if (channels := len(options.channels)) > len(recording.channels):
         raise InputError('The data have no T channel. Set [data] channels = "AE".')
     spectrum = spectrum_of(settings, recording.instrument, band)
     window = options.before_merger + min(options.after_merger, 0), max(options.after_merger, 0)
-    scene = Scene(
-        recording, Setup(band, *window, spectrum, channels, WAVEFORMS.get(settings.waveform))
-    )
+    setup = Setup(band, *window, spectrum, channels, WAVEFORMS.get(settings.waveform))
+    scene = Scene(recording, setup, extent)
     (start, end), times = merger_times(scene, settings), settings.prior.coalescence_time
     if isinstance(times, Entry) and not settings.model and (times.high < start or times.low > end):
         raise InputError(
@@ -70,10 +94,10 @@ def spectrum_of(settings: Settings, instrument: Instrument, band: Band) -> Spect
 
 def merger_times(scene: Scene, settings: Settings) -> Interval:
     """When the merger may be: in the data, or up to twice as long after them as `--time` says."""
-    span, time = scene.residual.span, settings.merger
-    if isinstance(time, str) or time < span.end:
-        return span.start, span.end
-    return span.start, span.end + 2 * max(time - span.end, TIME_TOLERANCE)
+    (start, end), time = scene.extent, settings.merger
+    if isinstance(time, str) or time < end:
+        return start, end
+    return start, end + 2 * max(time - end, TIME_TOLERANCE)
 
 
 def prior_of(settings: PriorSettings, times: Interval) -> Prior:

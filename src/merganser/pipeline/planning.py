@@ -16,7 +16,7 @@ from merganser.parallel import Spread, in_turn
 from merganser.pipeline.loading import effort_of, merger_times, population_of, prior_of
 from merganser.pipeline.settings import Settings
 from merganser.pipeline.stored_model import covering_model
-from merganser.progress import Progress
+from merganser.progress import Keep, Progress, forget
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class Task:
     plan: Plan
     seed: int
 
-    def run(self, progress: Progress) -> Findings:
+    def run(self, progress: Progress, keep: Keep = forget) -> Findings:
         rng = np.random.default_rng(self.seed)
-        return analyse_merger(self.segment, self.fit, self.plan, rng, progress)
+        return analyse_merger(self.segment, self.fit, self.plan, rng, progress, keep)
 
 
 @dataclass(frozen=True)

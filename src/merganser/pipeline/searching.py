@@ -1,19 +1,18 @@
 """Listing what a file holds."""
 
-from contextlib import nullcontext
+from io import BytesIO
 from pathlib import Path
-from typing import Any
-
-from scipy.constants import day as DAY
+from typing import Any, NamedTuple
 
 from merganser.analysis.matched_filter import LONGEST_TEMPLATE, MatchedFilter
 from merganser.analysis.scene import REACH, Merger, Scene
 from merganser.analysis.settling import settle
 from merganser.analysis.survey import Survey
 from merganser.data.formats import Data
-from merganser.errors import InputError
-from merganser.output.events import list_events, write_json
-from merganser.output.folder import staged
+from merganser.data.mitigation import Mitigation
+from merganser.data.recording import Recording
+from merganser.output.events import as_json, list_events
+from merganser.output.folder import new_file
 from merganser.output.summary import FORMAT_VERSION
 from merganser.pipeline.configuration import Config, load_settings
 from merganser.pipeline.limits import Entry
@@ -25,10 +24,8 @@ from merganser.pipeline.loading import (
     search_prior_of,
 )
 from merganser.pipeline.settings import Settings
-from merganser.progress import Progress, silent
+from merganser.progress import Keep, Progress, silent
 from merganser.runtime import computing
-
-LONGEST_WARNING = 31 * DAY
 
 
 def search(
@@ -46,27 +43,41 @@ def search(
     """
     settings = load_settings(config, merger="all", device=device)
     scene = load_scene(data, settings)
-    staging = staged(Path(out).parent, [Path(out).name], force) if out else nullcontext()
-    with staging as folder, computing(settings.device):
+    with new_file(Path(out), force) if out else BytesIO() as file, computing(settings.device):
         survey_scene(scene, settings, progress)
         events = {"format_version": FORMAT_VERSION, **list_events(scene)}
-        if out and folder:
-            write_json(folder / Path(out).name, events)
+        file.write(as_json(events))
     return events
+
+
+class Searched(NamedTuple):
+    """The highest SNR that a search left in the data, and the size of its bank."""
+
+    best_snr: float
+    templates: int
+
+
+def survey_once(scene: Scene, settings: Settings, progress: Progress, keep: Keep) -> Searched:
+    """`survey_scene`, unless an interrupted run has kept what that found."""
+
+    def work() -> tuple[Any, ...]:
+        searched = survey_scene(scene, settings, progress)
+        return searched, scene.residual, scene.mergers, scene.glitches
+
+    kind = tuple[Searched, Recording, list[Merger], list[Mitigation]]
+    searched, scene.residual, scene.mergers, scene.glitches = keep(
+        kind, work, scene.residual.instrument
+    )
+    return searched
 
 
 def survey_scene(
     scene: Scene, settings: Settings, progress: Progress, bank: MatchedFilter | None = None
-) -> Survey:
+) -> Searched:
     """Find the mergers and glitches, near the time asked for if any, and let them settle."""
     span, times = scene.residual.span, merger_times(scene, settings)
-    start, end, early = span.start, span.end, times[1] > span.end
+    start, end, early = span.start, span.end, times[1] > scene.extent[1]
     if not isinstance(time := settings.merger, str):
-        if not start - TIME_TOLERANCE < time < end + LONGEST_WARNING:
-            raise InputError(
-                f"--time {time:.0f} is outside the data, {start:.0f} to {end:.0f} s, and the "
-                f"{LONGEST_WARNING / DAY:.0f} days after them."
-            )
         reach = REACH + scene.setup.before_merger
         start, end = max(start, min(time, end) - reach), min(end, time + reach)
     if end == span.end:
@@ -82,7 +93,7 @@ def survey_scene(
     if early and not choose_merger(scene, time):
         survey.seek_inspiral(time_left)
     settle(scene, population_of(settings.noise), progress)
-    return survey
+    return Searched(survey.best_snr, survey.filter.templates)
 
 
 def wanted_merger(scene: Scene, settings: Settings) -> Merger | None:

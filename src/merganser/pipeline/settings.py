@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -11,10 +11,13 @@ from pydantic import (
     Field,
     PlainValidator,
     Strict,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
 from merganser.analysis.prior import ISOTROPIC, Shape
+from merganser.lisa.ephemeris import OrbitModel
 from merganser.neural.surrogate import HIGHEST_DEGREE, Design
 from merganser.pipeline.limits import Entry, Limits, read_entry
 from merganser.runtime import Device
@@ -45,6 +48,14 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _choices_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        kind = cls.model_fields[str(info.field_name)].annotation
+        words = [x for option in (kind, *get_args(kind)) for x in get_args(option)]
+        choices = {word.lower(): word for word in words if isinstance(word, str)}
+        return choices.get(value.lower(), value) if isinstance(value, str) else value
 
 
 class DataSettings(Section):
@@ -243,7 +254,7 @@ class SimulationSettings(Section):
     """The time between samples (s)."""
     tdi_generation: Literal[1.5, 2] = 2  # type: ignore[valid-type]
     """2 gives the Spritz layout and noise, 1.5 Sangria's."""
-    orbits: Literal["keplerian", "equal_armlength"] = "keplerian"
+    orbits: OrbitModel = "keplerian"
     """Spritz has "keplerian" orbits, Sangria "equal_armlength"."""
     foreground_years: Annotated[Number, _between(0, 10, "years")] = 0.0
     """Add the Galactic foreground that is left after this many years of data; 0 for none."""

@@ -8,9 +8,9 @@ from scipy.constants import Julian_year as YEAR
 
 from merganser.arrays import Host
 from merganser.data.catalogue import Row, to_row, to_source
-from merganser.data.formats import read_recording
+from merganser.data.formats import open_data
 from merganser.data.ldc import read_approximant, read_catalogue, write_ldc
-from merganser.data.recording import MAX_SAMPLES
+from merganser.data.rows import MAX_SAMPLES
 from merganser.errors import InputError
 from merganser.lisa.ephemeris import AnalyticOrbits
 from merganser.lisa.glitch import Glitch, add_glitch
@@ -19,7 +19,7 @@ from merganser.lisa.noise_draws import draw_noise
 from merganser.lisa.signal import Span, tdi_signal
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import PHENOM_D, WAVEFORMS, Waveform
-from merganser.output.folder import staged
+from merganser.output.folder import new_file
 from merganser.pipeline.configuration import Config, load_settings
 from merganser.pipeline.loading import GENERATIONS
 from merganser.pipeline.settings import Settings, SimulationSettings
@@ -56,12 +56,12 @@ def simulate(
     sources = [to_source(row) for row in catalogue]
     model = waveform_of(settings, read_approximant(Path(like)) if like else PHENOM_D.name)
 
-    with staged(out.parent, [out.name], force) as folder:
+    with new_file(out, force) as file:
         streams = draw_streams(
             sources, recipe, span, instrument, model, rng if noise else None, progress
         )
         generation, orbits = instrument.generation, instrument.orbits
-        write_ldc(folder / out.name, span, generation, orbits, streams, catalogue, model.name)
+        write_ldc(file, span, generation, orbits, streams, catalogue, model.name)
     return out
 
 
@@ -109,10 +109,10 @@ def _from_file(like: str | Path, recipe: SimulationSettings) -> tuple[Span, Inst
     }
     if changed:
         raise InputError(f"--like sets [simulation] {min(changed)} itself. Give one or the other.")
-    recording = read_recording(like)
-    if not isinstance(recording.instrument.orbits, AnalyticOrbits):
-        raise InputError("--like needs a file in the Spritz or Sangria layout.")
-    return recording.span, recording.instrument, read_catalogue(Path(like))
+    with open_data(like) as (_, span, instrument):
+        if not isinstance(instrument.orbits, AnalyticOrbits):
+            raise InputError("--like needs a file in the Spritz or Sangria layout.")
+    return span, instrument, read_catalogue(Path(like))
 
 
 def _check_size(span: Span, sources: list[Source]) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,16 +13,17 @@ import h5py
 import jax
 import numpy as np
 
+from merganser.analysis.fitting import narrows
 from merganser.analysis.reuse import frame_prior, learn_prior, simulate_prior
 from merganser.analysis.signals import WaveformEmulator
 from merganser.analysis.simulator import Simulated, Simulator
-from merganser.data.recording import Recording
+from merganser.data.recording import Recording, decimation
 from merganser.data.screening import usable_band
 from merganser.data.segment import Segment
 from merganser.errors import InputError
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.signal import Span
-from merganser.output.folder import staged
+from merganser.output.folder import claimed, new_file, staged, writing_in
 from merganser.output.model_file import save_model
 from merganser.output.trees import restore, store
 from merganser.parallel import Spread
@@ -66,16 +68,16 @@ def train(
     folder = Path(keep) if keep else out.with_name(f"{out.name}.unfinished")
     segment, rng = _empty_window(settings), np.random.default_rng(settings.seed)
     prior = prior_of(settings.prior, (segment.span.start, segment.span.end))
-    with staged(out.parent, [out.name], force) as scratch, computing(settings.device):
+    with ExitStack() as until_written, new_file(out, force) as file, computing(settings.device):
         _refuse_other_simulations(folder, settings)
         progress("nodes", 0.0)
         simulator, basis, resolves = frame = frame_prior(segment, prior, waveform_of(settings))
-        narrows = settings.network.design == "located" and settings.noise.learn == "nothing"
-        if not (resolves or narrows):
+        if not (resolves or narrows(settings.network.design, settings.noise.learn != "nothing")):
             raise InputError(
                 "The prior is too wide for a plain flow, or for learned noise. Narrow [prior] "
                 "chirp_mass or coalescence_time, or [data] before_merger."
             )
+        until_written.enter_context(claimed(folder))
         with workers(cluster, settings.device) as spread:
             simulated = _simulations(folder, simulator, settings, spread, progress)
         progress("train", 0.0)
@@ -84,12 +86,12 @@ def train(
         checkpoints = (
             folder / f"checkpoints-{hashlib.sha256(to_toml(settings).encode()).hexdigest()[:12]}"
         )
-        checkpoints.mkdir(exist_ok=True)
         architecture = replace(effort_of(settings).architecture, checkpoints=checkpoints)
-        model = learn_prior(frame, simulated, architecture, noise, rng)
+        with writing_in(checkpoints):
+            model = learn_prior(frame, simulated, architecture, noise, rng)
         progress("check", 0.0)
         errors = WaveformEmulator(model).errors()
-        save_model(scratch / out.name, model, to_toml(settings))
+        save_model(file, model, to_toml(settings))
     shutil.rmtree(checkpoints if keep else folder)
     return {
         "median_snr": float(np.median(np.linalg.norm(simulated.signal, axis=1))),
@@ -136,10 +138,7 @@ def _window(settings: Settings) -> tuple[float, float]:
 def _empty_window(settings: Settings) -> Segment:
     (start, end), (span, instrument) = _window(settings), setting_of(settings.simulation)
     instrument = replace(instrument, orbits=orbits_of(settings.data.orbits) or instrument.orbits)
-    cadence, channels = (
-        span.cadence * Recording.decimation(span.cadence),
-        len(settings.data.channels),
-    )
+    cadence, channels = span.cadence * decimation(span.cadence)[0], len(settings.data.channels)
     span = Span(start, cadence, round((end - start) / cadence))
     band = usable_band(settings.data.band, cadence)
     spectrum = spectrum_of(settings, instrument, band) or Spectrum(instrument)
@@ -159,7 +158,7 @@ def _refuse_other_simulations(folder: Path, settings: Settings) -> None:
                 f"{folder} holds simulations with another {other[0]}. Use the settings in "
                 f"{stored}, or choose another --keep."
             )
-    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    elif folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
         raise InputError(f"{folder} holds other files. Choose another --keep.")
 
 
@@ -168,8 +167,8 @@ def _simulations(
 ) -> Simulated:
     """The batches that the folder lacks are made and stored first."""
     if not (folder / "simulations.toml").exists():
-        with staged(folder, ["simulations.toml"], force=False) as scratch:
-            (scratch / "simulations.toml").write_text(to_toml(settings), encoding="utf-8")
+        with staged(folder, ["simulations.toml"], force=False) as files:
+            files["simulations.toml"].write(to_toml(settings).encode())
     count = settings.training.prior_simulations
     paths = [folder / f"batch-{number:04d}.h5" for number in range(-(-count // BATCH))]
     missing = [number for number, path in enumerate(paths) if not _holds(path, simulator)]
@@ -177,7 +176,7 @@ def _simulations(
     for done, (index, batch) in enumerate(spread(work, missing)):
         progress("simulate", done / len(missing))
         name = paths[missing[index]].name
-        with staged(folder, [name], force=True) as scratch, h5py.File(scratch / name, "w") as file:
+        with staged(folder, [name], force=True) as files, h5py.File(files[name], "w") as file:
             store(file, "simulated", batch)
             file["frequency"] = simulator.frequency
 

@@ -42,7 +42,11 @@ class Mixture(eqx.Module):
         return self.log_height - 0.5 * ((white - shift) ** 2).sum(-1)
 
     def log_prob(self, x: Float[Host, "rows n"]) -> Float[Host, " rows"]:
-        return special.logsumexp(self.log_terms(x), axis=1)
+        return special.logsumexp(self.each_term(x), axis=1)
+
+    def each_term(self, x: Float[Host, "rows n"]) -> Float[Host, "rows k"]:
+        """`log_terms`, a few rows at a time, so that its products stay in the cache."""
+        return np.vstack([self.log_terms(rows) for rows in np.array_split(x, 1 + len(x) // 256)])
 
     def draw(self, count: int, rng: np.random.Generator) -> Float[Host, "count n"]:
         which = rng.choice(len(self.mean), count, p=np.exp(self.log_weight))
@@ -67,7 +71,7 @@ class Mixture(eqx.Module):
 
         Idle components first move to random points. The first `anchors` stay, to guard their modes.
         """
-        share = special.softmax(self.log_terms(points), axis=1)
+        share = special.softmax(self.each_term(points), axis=1)
         idle = np.flatnonzero(share.sum(0)[anchors:] < 2 * MEMORY) + anchors
         seeds = rng.choice(len(points), len(idle))
         weight, mean, factor = np.exp(self.log_weight), np.array(self.mean), np.array(self.factor)

@@ -37,7 +37,7 @@ class Modes(NamedTuple):
         weight, mean = np.exp(narrow.log_weight), narrow.mean
         mixture = Mixture.build(np.tile(weight, 2), np.tile(mean, (2, 1)), factor)
         points = mixture.draw(count, rng)
-        terms = np.vstack([mixture.log_terms(x) for x in np.array_split(points, 1 + count // 512)])
+        terms = mixture.each_term(points)
         turns = self.turns[terms.argmax(axis=1) % len(mean)]
         turns = np.where(rng.random(count) < NEW_SHEET_SHARE, rng.random(count), turns)
         positions, log_volume = leave(atlas, points, turns)

@@ -1,0 +1,156 @@
+"""The folder of one `infer`: its lock, its checkpoints and its files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from merganser.analysis.merger import Findings
+from merganser.analysis.scene import REACH
+from merganser.data.formats import Data
+from merganser.output.checkpoints import Checkpoints, discard_checkpoints
+from merganser.output.diagnostics import diagnose
+from merganser.output.draws import as_tree
+from merganser.output.events import as_json, list_events, write_spectrum
+from merganser.output.folder import claimed, refuse_to_overwrite, remove, staged
+from merganser.output.model_file import save_model
+from merganser.output.report import draw_all, report
+from merganser.output.result import Result
+from merganser.output.summary import describe_prior, summarise, versions
+from merganser.pipeline.configuration import to_toml
+from merganser.pipeline.planning import Planner, Task
+from merganser.pipeline.stages import Stopwatch
+from merganser.pipeline.truth import find_truth
+from merganser.runtime import platform
+
+FILES = (
+    "posterior.nc",
+    "diagnostics.nc",
+    "model.h5",
+    "corner.png",
+    "spectrum.csv",
+    "config.toml",
+    "report.html",
+    "summary.json",
+)
+MOVED = "IMRPhenomD left higher modes in the residual, so the run moved to IMRPhenomHM."
+#: A job that was interrupted between these two marks has left some of its own files.
+WRITING, WRITTEN = "writing", "written"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """Where a job keeps its steps, and at last its result."""
+
+    path: Path
+    keep: Checkpoints
+    force: bool
+    data: Data
+    planner: Planner
+    stopwatch: Stopwatch
+
+    @classmethod
+    @contextmanager
+    def opened(
+        cls, path: Path, force: bool, data: Data, planner: Planner, stopwatch: Stopwatch
+    ) -> Iterator[Self]:
+        """Locked. The checkpoints go when the block succeeds."""
+        keep = Checkpoints.of_job(path, *_inputs(planner))
+        folder = cls(path, keep, force, data, planner, stopwatch)
+        with claimed(path):
+            folder.refuse_to_overwrite()
+            if keep.folder.exists():
+                stopwatch("resume", 0.0)
+            yield folder
+            discard_checkpoints(path)
+
+    @property
+    def is_written(self) -> bool:
+        return self.keep.has(WRITTEN) and (self.path / FILES[-1]).exists()
+
+    def refuse_to_overwrite(self) -> None:
+        refuse_to_overwrite(self.path, FILES, self.force or self.keep.has(WRITING))
+
+    def of_merger(self, number: int) -> Self:
+        name = f"merger-{number}"
+        return replace(self, path=self.path / name, keep=self.keep.within(name))
+
+    def write_merger(self, task: Task, findings: Findings, templates: int) -> Result:
+        self.stopwatch("write", 0.0)
+        segment, posterior, signal = task.segment, findings.posterior, task.fit.signal(task.segment)
+        result = Result(self.path, summarise(findings, task.fit.snr) | self._setting(task))
+        files: dict[str, BytesIO] = {"spectrum.csv": BytesIO()}
+        write_spectrum(files["spectrum.csv"], segment)
+        if findings.model:
+            files["model.h5"] = BytesIO()
+            save_model(files["model.h5"], findings.model, to_toml(self.planner.settings))
+        if posterior:
+            best = posterior.sources.take(int(posterior.log_likelihood.argmax()))
+            tree, signal = (
+                as_tree(posterior, result.verdict),
+                segment.signal(best, task.fit.waveform),
+            )
+            files["posterior.nc"] = BytesIO(tree.to_netcdf(engine="h5netcdf"))
+            draws, statistics = (tree[name].to_dataset() for name in ("posterior", "sample_stats"))
+            result = replace(result, posterior=draws, sample_stats=statistics)
+        truth = find_truth(self.data, task, posterior) if posterior else None
+        diagnostics = diagnose(segment, signal, findings, truth)
+        files["diagnostics.nc"] = BytesIO(diagnostics.to_netcdf(engine="h5netcdf"))
+        return self.write(replace(result, diagnostics=diagnostics), templates, files)
+
+    def write(self, result: Result, templates: int, files: dict[str, BytesIO]) -> Result:
+        """Add the report, the settings and the summary to a result's other files."""
+        images, settings = draw_all(result), to_toml(self.planner.settings)
+        self.stopwatch("write", 1.0)
+        result.summary.update(
+            likelihood=self.planner.settings.likelihood,
+            device=platform(),
+            search_templates=templates,
+            wall_seconds=sum(self.stopwatch.seconds.values()),
+            stage_seconds=dict(self.stopwatch.seconds),
+            versions=versions(),
+        )
+        title = Path(self.data).name if isinstance(self.data, str | Path) else "Arrays"
+        self.refuse_to_overwrite()
+        self.keep.mark(WRITING)
+        with staged(self.path, FILES, force=True) as staging:
+            staging.update(files)
+            if "corner" in images:
+                staging["corner.png"].write(images["corner"])
+            staging["config.toml"].write(settings.encode())
+            staging["report.html"].write(report(result, images, title, settings))
+            staging["summary.json"].write(as_json(result.summary))
+        self.keep.mark(WRITTEN)
+        if self.force:
+            # Those of an earlier run on all mergers would pass for this one's.
+            for other in set(self.path.glob("merger-[0-9]*/")) - {x.folder for x in result.mergers}:
+                remove(other, FILES)
+        return result
+
+    def _setting(self, task: Task) -> dict[str, Any]:
+        """What surrounds a merger, and what was assumed of it."""
+        scene, span, fit = self.planner.scene, task.segment.span, task.fit
+        neighbours = list_events(scene, (span.start, max(span.end + REACH, fit.arrival)))
+        return list_events(scene, (span.start, span.end)) | {
+            "mergers": neighbours["mergers"],
+            "time": fit.arrival,
+            "window": [span.start, span.end],
+            "waveform": fit.waveform.name,
+            "notes": [MOVED] * (not scene.setup.waveform and bool(fit.waveform.higher)),
+            "prior": describe_prior(task.plan.prior),
+        }
+
+
+def _inputs(planner: Planner) -> list[Any]:
+    """All that a job's steps depend on, as buffers. The scene is not yet searched."""
+    scene, settings = planner.scene, planner.settings
+    span, instrument = scene.residual.span, scene.residual.instrument
+    arrays = [scene.residual.channels, *instrument.orbits.at(np.linspace(span.start, span.end))]
+    arrays += [scene.setup.spectrum.log_ratio] if scene.setup.spectrum else []
+    texts = to_toml(settings), str((span, scene.extent, instrument.generation, platform()))
+    model = [Path(settings.model).read_bytes()] if settings.model else []
+    return [*map(np.ascontiguousarray, arrays), *(text.encode() for text in texts), *model]
