@@ -24,7 +24,7 @@ ANGLES, PERIODS = [SUM, DIFFERENCE, LONGITUDE], np.array([np.pi, np.pi, 2 * np.p
 
 
 class Chain(NamedTuple):
-    """The cold walkers, by step, the CPU seconds that they took, and the calls and seconds of BBHx."""
+    """The cold walkers, by step, their CPU seconds, and the calls and seconds of BBHx."""
 
     points: np.ndarray
     seconds: float

@@ -81,7 +81,7 @@ def dense_check(
 ) -> Check:
     """The scatter (nat) between the fast likelihood and a dense one of the reported parameters."""
     sources = posterior.sources
-    rows = rng.choice(len(posterior.log_likelihood), DENSE_DRAWS, replace=False)
+    rows = rng.choice(len(posterior.log_likelihood), DENSE_DRAWS, replace=False).tolist()
     dense = on_threads(lambda row: segment.log_likelihood(sources.take(row), waveform), rows)
     return at_most(
         DENSE_CHECK,
