@@ -17,6 +17,16 @@ OPEN_WITH_ARVIZ = """
 import arviz
 print(arviz.__version__, float(arviz.ess(arviz.from_netcdf("run/posterior.nc"))["chirp_mass"]))
 """
+USE_THE_EXTRAS = """
+import merganser.adapters.numpyro
+from merganser.adapters.bilby import to_result
+from merganser.parallel import gathered
+from merganser.pipeline.cluster import workers
+
+assert to_result(merganser.load_result("run")).log_bayes_factor > 1e4
+with workers(1, "cpu") as spread:
+    assert gathered(spread, abs, [-1, 2]) == [1, 2]
+"""
 
 
 def installed(python, folder, *requirements):
@@ -45,9 +55,11 @@ def assert_the_main_job_passes(run, folder):
 def test_a_wheel_with_the_lowest_versions_allowed(tmp_path):
     build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path]
     subprocess.run([*build, support.ROOT], check=True)
-    lowest = [each.split(",")[0].replace(">=", "==") for each in PROJECT["dependencies"]]
+    extras = [PROJECT["optional-dependencies"][x][0] for x in ("bilby", "dask", "eryn", "numpyro")]
+    lowest = [x.split(",")[0].replace(">=", "==") for x in (*PROJECT["dependencies"], *extras)]
     run = installed(sys.executable, tmp_path, *tmp_path.glob("*.whl"), *lowest)
     assert_the_main_job_passes(run, tmp_path)
+    run("python", "-c", f"{USE_THE_EXTRAS}import merganser.adapters.eryn")
 
 
 @pytest.mark.skipif(not NEWEST, reason="needs NEWEST_PYTHON=program")
@@ -58,4 +70,4 @@ def test_git_on_the_newest_python_with_arviz_1_and_the_extras(tmp_path):
     version, size = run("python", "-c", OPEN_WITH_ARVIZ).split()
     assert version.startswith("1.")
     assert float(size) > 10_000
-    run("python", "-c", "import distributed, merganser.adapters.bilby, merganser.adapters.numpyro")
+    run("python", "-c", USE_THE_EXTRAS)

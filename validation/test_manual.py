@@ -53,6 +53,7 @@ def test_snippets(page, tmp_path, monkeypatch):
     monkeypatch.setattr(dask_jobqueue, "SLURMCluster", OneWorker)
     for name, target in (STAND_INS | {"examples": support.ROOT / "examples"}).items():
         Path(name).symlink_to(target)
+    monkeypatch.syspath_prepend(tmp_path)
     names = {}
     for language, code in snippets(page):
         if language == "toml":
