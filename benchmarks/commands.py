@@ -34,6 +34,7 @@ INPUTS = {
     "heavy": ({"chirp_mass": 1.5e7}, {}),
     "a gap and a glitch": ({}, {"gaps": [{"start": 2.7e5, "duration": 9e3}], "glitches": [GLITCH]}),
     "ten times the file": ({}, {"start": -3e6, "duration": 3_456_000}),
+    "twenty times the rate": ({}, {"cadence": 0.25}),
 }
 LARGER = {
     "window": {"data": {"before_merger": 792_000, "after_merger": 72_000}},

@@ -29,7 +29,7 @@ def read_ldc(file: h5py.File, stream: str, with_orbits: bool) -> Contents:
     if not set("tXYZ") <= set(table.dtype.names or ()) or table.size not in table.shape:
         raise InputError(f"{file.filename}: {stream} must be a table with the columns t, X, Y, Z.")
 
-    @lru_cache(maxsize=1)
+    @lru_cache(maxsize=2)
     def read(start: int, stop: int) -> Host:
         return table[tuple(slice(start, stop) if n > 1 else 0 for n in table.shape)]
 

@@ -35,8 +35,10 @@ def grid_of(contents: Contents) -> Span:
     if contents.size < 2:
         raise InputError(f"The data have {contents.size} samples, which is too short.")
     _check_size(contents.size, MAX_ROWS)
-    head = _rising_times(contents, slice(0, min(contents.size, ROWS_AT_ONCE)))
     last = _rising_times(contents, slice(contents.size - 2, contents.size))[-1]
+    head = _rising_times(contents, slice(0, min(contents.size, ROWS_AT_ONCE)))
+    if last < head[-1]:
+        raise InputError(f"The times must rise, but the last is {last}. Sort the rows.")
     steps = np.diff(head)
     usual = steps[steps <= 1.5 * np.quantile(steps, 0.1)].mean()
     if usual < 0.999 * FINEST_CADENCE:

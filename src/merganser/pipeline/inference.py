@@ -9,6 +9,7 @@ from merganser.analysis.own_simulator import OwnSimulator
 from merganser.data.formats import Data
 from merganser.errors import InputError
 from merganser.output.events import list_events
+from merganser.output.folder import claimed
 from merganser.output.result import Result, load_result
 from merganser.output.summary import summarise, summarise_all
 from merganser.parallel import Spread, in_turn
@@ -87,7 +88,8 @@ def _every_merger(planner: Planner, folder: RunFolder, spread: Spread, templates
     ]
     for done, (index, findings) in enumerate(spread(call, jobs), len(folders) - len(due) + 1):
         own, task = due[index]
-        own.write_merger(task, findings, templates)
+        with claimed(own.path):
+            own.write_merger(task, findings, templates)
         progress("mergers", done / len(folders))
     results = tuple(load_result(each.path) for each in folders)
     summary = summarise_all(list_events(planner.scene), {x.folder.name: x.summary for x in results})
