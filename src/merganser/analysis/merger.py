@@ -113,10 +113,11 @@ def _analyse(
     peaks = steps(Peaks, partial(climb, footing, steps.rng), footing.basis)
     built_in.simulator, rng = peaks.simulator, steps.rng
     overlap, *residual = _fit_checks(fitted, peaks, built_in, plan.learned, rng)
+    if not overlap.passed:
+        # What a fit leaves when it is pulled towards the prior says nothing of the noise.
+        return Findings([overlap], built_in.calls)
     # The residual's checks assume Gaussian noise, which a noisy simulator does not promise.
     fit_checks = [overlap, *residual] if plan.verifiable else [overlap]
-    if not overlap.passed:
-        return Findings(fit_checks, built_in.calls)
     if own:
         simulator = replace(peaks.simulator, data=peaks.basis.coordinates(segment.white))
         peaks, built_in.simulator = replace(peaks, simulator=simulator), simulator

@@ -34,7 +34,8 @@ def residual_checks(
             min(1, burst.tiles * burst.p_value),
             FALSE_ALARM,
             f"The residual has a burst of power near t = {burst.time:.0f} s: a glitch that could "
-            "not be removed, or a merger that the waveform or the prior does not describe.",
+            "not be removed, or a merger that the waveform or the prior does not describe. "
+            "Mark a glitch's samples with NaN, or widen [prior], or try another --waveform.",
         ),
         at_least(
             "residual_higher_modes",
