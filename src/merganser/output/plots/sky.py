@@ -76,4 +76,10 @@ def _annotate(axes: Axes, modes: list[dict[str, Any]]) -> None:
         )
         axes.plot(x - np.pi, y, "o", color="black", mfc="none", ms=9)
         weight = f"{mode['weight']:.1%}" if mode["weight"] >= 0.001 else "<0.1%"
-        axes.annotate(f"{place}: {weight}", (x - np.pi, y), (7, 7), textcoords="offset points")
+        label = axes.annotate(
+            f"{place}: {weight}",
+            (x - np.pi, y),
+            (9, -14 if y > 1 else 8),
+            textcoords="offset points",
+        )
+        label.set_bbox({"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1})
