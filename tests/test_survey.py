@@ -43,6 +43,14 @@ def assert_only_the_source(scene):
     )
 
 
+def test_a_fit_is_subtracted_though_its_window_is_longer_than_the_triggers(rng):
+    recording = record([SOURCE], rng)
+    scene, segment = Scene(recording, Setup(BAND)), support.segment_of(recording)
+    shorter = support.segment_of(recording.between(DAY.start, MERGER - 5000))
+    scene.subtract(support.fit_near(SOURCE, segment), shorter)
+    assert_only_the_source(scene)
+
+
 @pytest.mark.parametrize(
     ("snr", "width", "point", "shape"),
     [

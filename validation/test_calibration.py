@@ -30,6 +30,15 @@ def test_a_campaign_is_calibrated_and_efficient(name, keep):
     assert summary["share_above_90_percent"] >= 0.95
 
 
+def test_a_cycle_slipped_across_a_gap_once_failed():
+    settings = load_settings(CAMPAIGNS["artefacts"][2]["config"], seed=20270402)
+    with computing():
+        record = run_injection(settings, 13)
+    print(record)
+    assert (record["verdict"], record["waveform"]) == ("passed", "IMRPhenomD")
+    assert all(0 < rank < 1 for rank in record["ranks"].values())
+
+
 def known(reason):
     return pytest.mark.xfail(reason=reason)
 

@@ -132,9 +132,9 @@ class Scene:
         xyz *= smooth_step(reach.span.times, start - REACH, start - REACH / 2)
         signal = replace(reach, channels=TO_AET[: len(reach.channels)] @ xyz)
 
-        length = segment.fourier_length
         window = signal.between(start, end)
-        white = fft.irfft(fft.rfft(window.channels[:2], length) * segment.gain[:2])
+        own = replace(segment, recording=window)
+        white = fft.irfft(fft.rfft(window.channels[:2], own.fourier_length) * own.gain[:2])
         power = (white[:, : window.span.size] ** 2).sum(axis=0)
         power *= ~self.residual.between(start, end).missing
         merger = Merger(

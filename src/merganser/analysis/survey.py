@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from merganser.analysis.aliases import across_gaps
 from merganser.analysis.cleaning import is_in_every_arm, is_leftover, is_merger, mitigate
 from merganser.analysis.climb import Fit, first_fit, refit
 from merganser.analysis.higher_modes import with_any_higher_modes
@@ -177,7 +178,7 @@ class Survey:
         overlapped = [
             m for m in scene.mergers if abs(m.fit.arrival - fit.arrival) < window.span.duration
         ]
-        scene.subtract(fit, window)
+        scene.subtract(fit := across_gaps(window, fit), window)
         relax(scene, overlapped)
         # What the waveform leaves of a merger is not another one.
         near = 1800 + 30 / float(cutoff_frequency(fit.source.binary))
