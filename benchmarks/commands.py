@@ -1,7 +1,9 @@
 """Whole commands, from process start to exit, on every core."""
 
 import json
+import resource
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +30,7 @@ GLITCH = {"point": "tm_23", "time": 2.6e5, "rise": 20.0, "fall": 25.0, "level": 
 #: What each file changes in the source, and in the rest of the recipe.
 INPUTS = {
     "usual": ({}, {}),
-    "weak": ({"chirp_mass": 6e4, "luminosity_distance": 2.4e5, "inclination": 1.35}, {}),
+    "weak": ({"chirp_mass": 5.1e4, "luminosity_distance": 2.45e5, "inclination": 1.5}, {}),
     "loud": ({"luminosity_distance": 1.3e4}, {}),
     "light": ({"chirp_mass": 7e4}, {}),
     "heavy": ({"chirp_mass": 1.5e7}, {}),
@@ -49,6 +51,17 @@ def main_job(files: list[Path], scratch: Path) -> None:
     _infer(f"{files[-1].stem}, first run ever", files[-1], scratch / "run", **cache)
     for file in files:
         _infer(file.stem, file, scratch / "run", **cache)
+    in_one_process(files, scratch)
+
+
+def in_one_process(files: list[Path], scratch: Path) -> None:
+    """Through the library, where a second file needs no imports and no tracing."""
+    merganser.infer(files[-1], scratch / "run", force=True)
+    start = time.perf_counter(), time.process_time()
+    verdict = merganser.infer(files[0], scratch / "run", force=True).verdict
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    seconds = time.perf_counter() - start[0], time.process_time() - start[1]
+    _row(f"`merganser.infer`, {files[0].stem}, a second call", *seconds, memory, verdict)
 
 
 def other_inputs(scratch: Path) -> None:

@@ -18,7 +18,7 @@ from merganser.lisa.frames import wave_basis
 from merganser.lisa.source import Source
 from merganser.output.plots.common import Shown
 from merganser.output.plots.corner import _Scale
-from merganser.output.report import report
+from merganser.output.report import draw_all, report
 from merganser.output.sky import credible_region
 from merganser.pipeline.configuration import load_settings
 from tests import support
@@ -79,6 +79,16 @@ def test_labels_lie_within_the_figure_and_no_axis_has_an_offset(name, result):
     assert any(text.get_text() for text in figure.findobj(Text))
     drawn, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
     assert min(drawn.x0, drawn.y0, width - drawn.x1, height - drawn.y1) > -0.01
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 5])
+def test_stuck_chains_still_get_their_plots(distinct, result):
+    rows = np.arange(result.posterior.sizes["draw"]) % distinct
+    stuck = result.posterior.isel(chain=np.zeros(result.posterior.sizes["chain"], int), draw=rows)
+    images = draw_all(replace(result, posterior=stuck))
+    assert set(merganser.plots.__all__) - set(images) == (
+        {"corner", "traces"} if distinct == 1 else set()
+    )
 
 
 def test_a_plot_names_what_a_result_lacks(result):

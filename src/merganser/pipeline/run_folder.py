@@ -90,10 +90,8 @@ class RunFolder:
             save_model(files["model.h5"], findings.model, to_toml(self.planner.settings))
         if posterior:
             best = posterior.sources.take(int(posterior.log_likelihood.argmax()))
-            tree, signal = (
-                as_tree(posterior, result.verdict),
-                segment.signal(best, task.fit.waveform),
-            )
+            signal = segment.signal(best, task.fit.waveform)
+            tree = as_tree(posterior, result.verdict)
             files["posterior.nc"] = BytesIO(tree.to_netcdf(engine="h5netcdf"))
             draws, statistics = (tree[name].to_dataset() for name in ("posterior", "sample_stats"))
             result = replace(result, posterior=draws, sample_stats=statistics)

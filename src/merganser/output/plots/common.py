@@ -67,6 +67,8 @@ def shown_parameters(result: Result) -> dict[str, Shown]:
             origin = np.median(draws).round()
             label, draws, truth = f"{label}\n{origin:,.0f} s", draws - origin, truth - origin
         shown[name] = Shown(label, draws, truth)
+    if not shown:
+        raise NothingToPlotError(f"No parameter varies in the result in {result.folder}.")
     return shown
 
 

@@ -40,7 +40,8 @@ class _Scale(NamedTuple):
         widest = np.sort(np.argsort(gaps)[1 - MOST_PIECES :])
         groups = np.split(values, 1 + widest[gaps[widest] > GAP * gaps.sum()])
         pieces = np.array([x[[rare, -1 - rare]] for x in groups if len(x) > FAINT * len(values)])
-        width = np.ptp(pieces, axis=1, keepdims=True) + 1e-12
+        width = np.ptp(pieces, axis=1, keepdims=True)
+        width[width == 0] = np.ptp(values)  # Stuck chains repeat one value.
         for near in np.flatnonzero(np.abs(pieces.mean(axis=1) - shown.truth) < width[:, 0])[:1]:
             pieces[near] = np.sort([*pieces[near], shown.truth])[[0, -1]]
         return cls(pieces + 0.04 * width * [-1, 1])

@@ -63,7 +63,7 @@ def losses(result: Result) -> Figure:
         title = name if epochs else f"{name}: least squares sufficed"
         axes.set(title=title, xlabel="epoch", ylabel=label, xlim=(-0.5, epochs + 0.5))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    exponents = np.log10(training["location_validation_loss"].values + 1e-15)
+    exponents = np.log10(training["location_validation_loss"].fillna(1).values + 1e-15)
     row[0].set(yscale="log", ylim=10 ** np.array([exponents.min() - 1, exponents.max() + 1]))
     decades(row[0].yaxis)
     row[1].legend(loc="center left")
