@@ -127,7 +127,7 @@ def _with_absolute_paths(settings: Settings, folder: Path) -> Settings:
 
 
 def _resolved(folder: Path, name: str | Path) -> str:
-    if not str(name).isprintable():
+    if min(str(name), default=" ") < " ":
         raise InputError(
             f"{str(name)!r} is not a usable path. In TOML, write backslashes in 'single quotes'."
         )

@@ -61,10 +61,8 @@ def _times_needed(span: Span, settings: Settings) -> tuple[Interval, Interval]:
             raise InputError(f"The data start after the window ends. Check --time {time:.0f}.")
     # The search reaches so far each side, and a neighbour there needs its own window and noise.
     reach, centre = REACH + 2 * options.before_merger + CHUNK, min(time, span.end)
-    return (span.start, span.end), (
-        centre - reach,
-        min(centre + reach, span.end - span.cadence / 2),
-    )
+    last = min(centre + reach, span.end - span.cadence / 2)
+    return (span.start, span.end), (centre - reach, last)
 
 
 def scene_of(recording: Recording, settings: Settings, extent: Interval | None = None) -> Scene:
