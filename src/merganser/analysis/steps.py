@@ -3,14 +3,12 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from merganser.analysis.simulator import CountingSimulator
-from merganser.progress import Keep, Progress, forget, silent
-
-T = TypeVar("T")
+from merganser.progress import Keep, Progress, T, forget, silent
 
 
 @dataclass(frozen=True)

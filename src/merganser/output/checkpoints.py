@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from itertools import count
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import h5py
 
@@ -15,8 +15,8 @@ from merganser.data.hdf5 import opened
 from merganser.output.folder import staged
 from merganser.output.summary import versions
 from merganser.output.trees import restore, store
+from merganser.progress import T
 
-T = TypeVar("T")
 UNFINISHED = ".unfinished"
 
 

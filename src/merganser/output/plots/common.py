@@ -30,6 +30,7 @@ LABELS = {
     "ecliptic_latitude": "latitude",
     "coalescence_time": "time [s] after",
 }
+WIDTH = 11.0  # inches
 SCALES = {"chirp_mass": 1e6, "luminosity_distance": 1e3}
 _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -84,13 +85,11 @@ def diagnostics_of(result: Result, name: str) -> xr.Dataset:
     return result.diagnostics
 
 
-def panels(
-    rows: int, columns: int, height: float, width: float = 11.0, **options: object
-) -> tuple[Figure, Host]:
+def panels(rows: int, columns: int, height: float, **options: object) -> tuple[Figure, Host]:
     """Margins are fixed, in inches, since a layout engine would double the time to draw."""
-    figure = Figure(figsize=(width, height))
-    left, bottom = 0.95 / width, 0.55 / height
-    margins = {"left": left, "right": 1 - 0.2 / width, "bottom": bottom, "top": 1 - 0.3 / height}
+    figure = Figure(figsize=(WIDTH, height))
+    left, bottom = 0.95 / WIDTH, 0.55 / height
+    margins = {"left": left, "right": 1 - 0.2 / WIDTH, "bottom": bottom, "top": 1 - 0.3 / height}
     grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins | options)
     for axes in grid.flat:
         plain_ticks(axes)

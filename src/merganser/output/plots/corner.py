@@ -1,6 +1,6 @@
 """The corner plot.
 
-It is one pair of axes with a unit square for each panel. That draws ten times as fast as a grid of
+It is one pair of axes with a unit square for each panel. That draws much faster than a grid of
 axes, and lets an axis skip the empty stretches between narrow modes.
 """
 
