@@ -1,5 +1,12 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
+# BBHx has no wheels for a later Python.
+BBHX_PYTHON ?= python3.13
+
+# $(call environment,folder,interpreter) makes an empty one.
+environment = @$(2) -c '' 2>/dev/null || { echo "$(2) is missing. Get it with \
+	'uv python install $(2:python%=%)', or from python.org." >&2; exit 1; }; $(2) -m venv --clear $(1)
 
 .PHONY: demo test validate examples bench
 
@@ -20,33 +27,39 @@ validate: .venv/installed-for-tests
 	$(BIN)/pytest validation -s -o addopts= $(if $(REFERENCE),--reference=$(REFERENCE)) \
 		$(if $(KEEP),--keep=$(KEEP)) $(if $(ONLY),-k "$(ONLY)")
 
-# Each example runs outside the checkout's environment, from a wheel.
-examples: | $(BIN)/python
-	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
-	$(PYTHON) -m venv build/examples
-	build/examples/bin/pip install --quiet --force-reinstall --no-deps build/wheel/*.whl
-	build/examples/bin/pip install --quiet "$$(ls build/wheel/*.whl)[examples]"
-	set -e; for example in $(or $(ONLY:%=examples/%.py),examples/*.py); do \
-		echo $$example; build/examples/bin/python $$example; done
+# Each example runs from a wheel, outside the checkout's environment. Eryn needs an older NumPy,
+# so its example has an environment of its own. ONLY names one example.
+EXAMPLES := $(or $(ONLY:%=examples/%.py),$(wildcard examples/*.py))
+extra = $(if $(findstring eryn,$(1)),eryn,examples)
+examples: $(foreach example,$(EXAMPLES),build/$(call extra,$(example))/installed)
+	set -e; $(foreach example,$(EXAMPLES),build/$(call extra,$(example))/bin/python $(example);)
 
-# REFERENCE is as above, and ONLY one part; see docs/performance.md.
-bench: build/bench/installed
-	build/bench/bin/python -m benchmarks $(REFERENCE:%=--reference=%) $(ONLY:%=--only=%)
-
-# PyTorch comes first, so that sbi does not pick another build of it.
-build/bench/installed: pyproject.toml
-	$(PYTHON) -m venv build/bench
-	build/bench/bin/pip install --quiet torch==2.13.0
-	build/bench/bin/pip install --quiet --editable '.[bench]'
+build/examples/installed build/eryn/installed: build/%/installed: pyproject.toml .python-version \
+		$(shell find src -type f -not -name '*.pyc')
+	$(call environment,$(@D),$(PYTHON))
+	$(@D)/bin/pip install --quiet '.[$*]'
 	touch $@
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# REFERENCE is as above, and ONLY one part; see docs/performance.md.
+PEERS_likelihoods := bbhx
+PEERS_sampling := bbhx
+PEERS_flows := sbi
+PEERS := $(if $(ONLY),$(PEERS_$(ONLY)),bbhx sbi)
+bench: .venv/installed $(PEERS:%=build/peers/%/installed)
+	$(BIN)/python -m benchmarks $(REFERENCE:%=--reference=%) $(ONLY:%=--only=%)
 
-.venv/installed: pyproject.toml | $(BIN)/python
+build/peers/%/installed: benchmarks/peers/%.txt
+	$(call environment,$(@D),$(if $(filter bbhx,$*),$(BBHX_PYTHON),$(PYTHON)))
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
+
+.venv/pyvenv.cfg: .python-version
+	$(call environment,.venv,$(PYTHON))
+
+.venv/installed: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/installed-for-tests: pyproject.toml | $(BIN)/python
+.venv/installed-for-tests: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable '.[test]'
 	touch $@ .venv/installed

@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
+from jaxtyping import install_import_hook
 
-from tests import support
+from tests import shapes
+
+# The hook reaches only what is imported after it.
+install_import_hook(
+    ["merganser.lisa", "merganser.neural", "merganser.sampling"], f"{shapes.__name__}.enforced"
+)
+
+from tests import support  # noqa: E402
 
 
 @pytest.fixture

@@ -1,17 +1,21 @@
 """Batching, and what changes with the device."""
 
+import os
+import threading
+
 import jax
 import numpy as np
 import pytest
 
-from merganser import runtime
+from merganser import parallel, runtime
 from merganser.lisa.source import cosine_and_sine
 from merganser.pipeline import loading
 from merganser.pipeline.configuration import load_settings
 
 
 @pytest.mark.parametrize(
-    ("device", "count", "size"), [("cpu", 3, 4), ("cpu", 70, 4), ("gpu", 63, 4), ("gpu", 70, 64)]
+    ("device", "count", "size"),
+    [("cpu", 0, 4), ("cpu", 3, 4), ("cpu", 70, 4), ("gpu", 63, 4), ("gpu", 70, 64)],
 )
 def test_batches_have_one_size_and_lose_no_row(device, count, size, monkeypatch):
     monkeypatch.setattr(runtime, "platform", lambda: device)
@@ -19,6 +23,14 @@ def test_batches_have_one_size_and_lose_no_row(device, count, size, monkeypatch)
     doubled = runtime.in_batches(lambda x: sizes.add(len(x)) or 2 * x, np.arange(count), size=4)
     assert sizes == {size}
     assert doubled.tolist() == list(range(0, 2 * count, 2))
+
+
+@pytest.mark.parametrize(("cores", "used"), [(1, 1), (3, 3), (100, parallel.MOST_THREADS)])
+def test_threads_follow_the_cores_that_the_process_may_use(cores, used, monkeypatch):
+    monkeypatch.setattr(os, "process_cpu_count", lambda: cores)
+    together = threading.Barrier(used, timeout=30)
+    names = parallel.on_threads(lambda _: (together.wait(), threading.get_ident())[1], range(48))
+    assert len(set(names)) == used
 
 
 @pytest.mark.parametrize(

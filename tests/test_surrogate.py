@@ -94,6 +94,12 @@ def test_an_analytic_posterior_is_recovered_end_to_end(rng):
     np.testing.assert_allclose(np.cov(white), np.eye(2), atol=0.06)
 
 
+def test_the_training_length_reaches_the_flow_in_gaussian_noise(rng):
+    whole, theta = Projection(np.zeros(4), np.eye(4)), rng.standard_normal((3000, 2))
+    examples = theta, np.zeros((3000, 4)), np.ones(3000)
+    assert len(fit_surrogate(whole, *examples, Architecture(length=20), rng)[1].training) >= 20
+
+
 def test_a_sweep_follows_fine_detail_along_its_first_input(rng):
     def function(x):
         return np.sin(9 * x[:, :1]) * (1 + x[:, 1:2] ** 2)

@@ -88,6 +88,25 @@ def test_a_gap_just_before_or_across_the_merger(gap, rng):
     assert not scene.glitches
 
 
+def test_a_search_names_each_limit_that_it_reaches(rng, tmp_path, monkeypatch):
+    recording = record([SOURCE], rng)
+    support.inject_glitch(recording, DAY.start + 20_000, 60, 10)
+    columns = np.vstack([DAY.times, recording.channels[:2]]).T
+    np.savetxt(data := tmp_path / "data.txt", columns)
+    (config := tmp_path / "data.toml").write_text(
+        '[data]\ntdi_generation = 2\norbits = "keplerian"'
+    )
+    assert merganser.search(data, config=config)["limits"] == []
+
+    monkeypatch.setattr("merganser.analysis.survey.MOST_EVENTS", 1)
+    monkeypatch.setattr("merganser.analysis.settling.MAX_PASSES", 1)
+    monkeypatch.setattr("merganser.analysis.settling.TOLERANCE", -1.0)
+    printed = command("search", data, "--config", config, "--out", tmp_path / "events.json").output
+    limits = json.loads((tmp_path / "events.json").read_text())["limits"]
+    assert {(each["limit"], each["most"]) for each in limits} == {("events", 1), ("passes", 1)}
+    assert all(each["start"] < MERGER < each["end"] and each["note"] in printed for each in limits)
+
+
 def test_an_edge_on_merger_is_not_a_glitch(rng):
     source = SOURCE._replace(chirp_mass=6e6, inclination=np.pi / 2)
     scene = survey(record([source], rng, span=TWO_DAYS))

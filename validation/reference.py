@@ -14,6 +14,7 @@ import arviz
 import jax
 import jax.numpy as jnp
 import numpy as np
+import xarray as xr
 from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
@@ -68,6 +69,8 @@ class Posterior:
         ranges = np.log([5e4, 2e7]), (0.1, 1), *[(-0.99, 0.99)] * 2, times
         self.low, self.high = np.array([*ranges, (first, first + 2 * np.pi), (-1, 1)]).T
 
+        carrier = nodes.carrier
+
         def source(theta):
             local = frames.Angles(theta[5], jnp.arcsin(theta[6]), 0.0)
             merger, sky = frames.to_barycentre(time + theta[4], local, orbit)
@@ -84,7 +87,7 @@ class Posterior:
                     for pair in np.eye(2, dtype=complex)[..., None]
                 ]
             )
-            ratio = jnp.concatenate([ratio, 1j * ratio]) / nodes.carrier
+            ratio = jnp.concatenate([ratio, 1j * ratio]) / carrier
             parts = jnp.concatenate([ratio.real, ratio.imag], axis=2)
             return jnp.hstack([parts[:, c] @ matrix for c, matrix in enumerate(basis.matrix)])
 
@@ -347,7 +350,7 @@ def log_evidence(posterior, proposal, kept, rng):
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def sample(segment, truth, rng, most_blocks=20):
+def sample(segment, truth, rng, most_blocks=60):
     """Draws of each parameter, with the log Bayes factor, the least ESS and the largest R-hat."""
     posterior = Posterior(segment, truth)
     temperature = np.clip(posterior.snr**2 / 100, 1, 81)
@@ -376,10 +379,12 @@ def sample(segment, truth, rng, most_blocks=20):
         kept = np.concatenate(blocks := [*blocks, kept], axis=1)
         rows = kept.reshape(-1, 16)
         sources = posterior.sources(rows[:, :7], rows[:, 7:11], rng)
-        draws = arviz.from_dict({k: x.reshape(CHAINS, -1) for k, x in sources._asdict().items()})
-        size = float(arviz.ess(draws).to_array().min())
-        r_hat = float(arviz.rhat(draws).to_array().max())
-        if size > 10_000 and r_hat < 1.02:
+        draws = xr.Dataset(
+            {k: (("chain", "draw"), x.reshape(CHAINS, -1)) for k, x in sources._asdict().items()}
+        )
+        size = float(arviz.ess(draws).to_dataarray().min())
+        r_hat = float(arviz.rhat(draws).to_dataarray().max())
+        if size > 10_000 and r_hat <= 1.01:
             break
         if number in (1, 2, 4) and r_hat > 1.03:
             proposal, blocks = Proposal.fit(kept[..., :7], rng), []

@@ -30,7 +30,7 @@ def test_a_campaign_is_calibrated_and_efficient(name, keep):
     assert summary["share_above_90_percent"] >= 0.95
 
 
-def test_a_cycle_slipped_across_a_gap_once_failed():
+def test_a_difficult_injection_slips_no_cycle_across_its_gap():
     settings = load_settings(CAMPAIGNS["artefacts"][2]["config"], seed=20270402)
     with computing():
         record = run_injection(settings, 13)
@@ -40,7 +40,7 @@ def test_a_cycle_slipped_across_a_gap_once_failed():
 
 
 def known(reason):
-    return pytest.mark.xfail(reason=reason)
+    return pytest.mark.xfail(reason=reason, strict=True, raises=AssertionError)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def known(reason):
         pytest.param(20270501, "IMRPhenomHM", 7, marks=known("The chains mix too slowly.")),
     ],
 )
-def test_an_injection_that_once_failed_passes(seed, waveform, number):
+def test_a_difficult_injection_passes(seed, waveform, number):
     with computing():
         record = run_injection(load_settings(None, seed=seed, waveform=waveform), number)
     print(record)

@@ -44,6 +44,7 @@ def test_the_posterior_is_the_references(name, keep, tmp_path):
     )
     assert summary["verdict"] == "passed"
     assert theirs["effective_sample_size"] >= 10_000
+    assert theirs["r_hat"] <= 1.01
     assert max(divergence.values()) < 0.002
     assert weights < 0.03
     assert abs(evidence) < 0.3

@@ -1,12 +1,10 @@
 """How long jobs say where they are, and keep what they have finished."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias, TypeVar
-
-T = TypeVar("T")
+from typing import Any, Protocol
 
 #: Called with the name of the current stage and the fraction of it that is done.
-Progress: TypeAlias = Callable[[str, float], None]
+type Progress = Callable[[str, float], None]
 
 
 def silent(stage: str, done: float) -> None:
@@ -14,13 +12,13 @@ def silent(stage: str, done: float) -> None:
 
 
 class Keep(Protocol):
-    def __call__(self, kind: Any, work: Callable[[], T], /, *given: Any) -> T:
+    def __call__[T](self, kind: Any, work: Callable[[], T], /, *given: Any) -> T:
         """What `work` returns, of the type `kind`, or what it returned before an interruption.
 
         Parts of it that the caller has anyway are `given`, and need not be kept.
         """
 
 
-def forget(kind: Any, work: Callable[[], T], /, *given: Any) -> T:
+def forget[T](kind: Any, work: Callable[[], T], /, *given: Any) -> T:
     """Keep nothing."""
     return work()

@@ -12,8 +12,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from merganser.errors import InputError
+from merganser.parallel import threads
 
-Device = Literal["auto", "cpu", "gpu"]
+type Device = Literal["auto", "cpu", "gpu"]
 #: A GPU takes so many batches at once. Each call costs it far more than each row does.
 GPU_BATCHES = 16
 
@@ -73,16 +74,19 @@ def in_batches(function: Callable[..., Any], *rows: Any, size: int) -> Any:
     count = len(jax.tree.leaves(rows)[0])
     if count >= size * GPU_BATCHES and platform() == "gpu":
         size *= GPU_BATCHES
+    if not count:
+        # Only a call can tell the result's shapes.
+        rows = jax.tree.map(lambda x: np.zeros((1, *x.shape[1:]), x.dtype), rows)
 
     def run(first: int) -> Any:
-        index = np.minimum(np.arange(first, first + size), count - 1)
+        index = np.minimum(np.arange(first, first + size), max(count - 1, 0))
         return jax.tree.map(np.asarray, function(*jax.tree.map(lambda x: x[index], rows)))
 
     if count <= size:
         return jax.tree.map(lambda x: x[:count].copy(), run(0))
     starts = range(0, count, size)
     columns: list[np.ndarray] = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(threads()) as pool:
         for first, batch in zip(starts, pool.map(run, starts), strict=True):
             parts, structure = jax.tree.flatten(batch)
             columns = columns or [np.empty((count, *x.shape[1:]), x.dtype) for x in parts]

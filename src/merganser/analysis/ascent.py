@@ -28,12 +28,12 @@ class Summits(NamedTuple):
     cost: Float[Host, " starts"]
     factor: Float[Host, "starts 11 11"]
 
-    def joined(self, others: "Summits") -> "Summits":
+    def joined(self, others: Summits) -> Summits:
         """Both, with the highest first."""
         order = np.argsort(np.append(self.cost, others.cost))
         return Summits(*(np.concatenate(pair)[order] for pair in zip(self, others, strict=True)))
 
-    def distinct(self, chart: Chart, most: int) -> "Summits":
+    def distinct(self, chart: Chart, most: int) -> Summits:
         """The highest, less those within 1σ of a higher one."""
         point, whitener = enter(Views(chart), self.position)[0], np.linalg.inv(self.factor)
         kept: list[int] = []

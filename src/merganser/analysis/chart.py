@@ -34,7 +34,7 @@ from merganser.sampling.target import restrict
 DIMENSIONS = 11
 TIME, LONGITUDE, LATITUDE, SIZE, TILT, POLARIZATION, PHASE = range(4, DIMENSIONS)
 
-Position = Float[Array, " 11"]
+type Position = Float[Array, " 11"]
 
 
 class Pivot(NamedTuple):
@@ -177,7 +177,7 @@ class Chart(eqx.Module):
         isotropy = 16 * np.pi**3 * (jnp.cosh(position[LATITUDE]) * jnp.cosh(position[TILT])) ** 2
         value = jnp.log(slopes[~self.idle].prod() / isotropy) + self.prior.log_density(source)
         value += norm.logpdf(position[self.idle]).sum()
-        return restrict(value, (self.prior.excess(source) == 0).all())
+        return restrict(value, jnp.all(self.prior.excess(source) == 0))
 
     @property
     def _combines_spins(self) -> bool:

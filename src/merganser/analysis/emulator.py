@@ -67,7 +67,7 @@ class Emulator(eqx.Module):
         for ratio, projection, factor in zip(ratios, self.projections, factors, strict=True):
             parts = [factor.real, factor.imag][: 1 + factor.imag.any()]
             blocks = jnp.split(projection[:, : len(parts) * len(self.offset)], len(ratio))
-            summaries = reduce(jnp.add, map(jnp.matmul, ratio, blocks))
+            summaries = reduce(jnp.add, map(jnp.matmul, ratio, blocks, strict=True))
             for part, summary in zip(parts, summaries.reshape(len(parts), -1), strict=True):
                 mean = mean + part[:, None] * summary
         return mean, located

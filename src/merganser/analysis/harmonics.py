@@ -29,7 +29,7 @@ LEAST_SLOPE = np.pi / 8
 TURNS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 
 #: Each mode's signal, and that of i times it.
-Modes = Float[Host, "channels rows parts size"]
+type Modes = Float[Host, "channels rows parts size"]
 
 
 def with_free_amplitudes(simulate: CountingSimulator, starts: Float[Host, "starts 11"]) -> Summits:
@@ -102,7 +102,8 @@ class _Loose(CountingSimulator):
 
     def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
         fit, modes = _modes(self._simulate, positions)
-        return fit._replace(signal=np.hstack(np.vecmat(self._weigh(self.simulator, modes), modes)))
+        channels = np.vecmat(self._weigh(self.simulator, modes), modes)
+        return fit._replace(signal=np.hstack(list(channels)))
 
 
 def _modes(

@@ -1,7 +1,6 @@
 """Noise with no closed-form likelihood, as draws for the flow to learn from."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from jaxtyping import Float
@@ -16,6 +15,7 @@ from merganser.errors import InputError
 from merganser.lisa.glitch import TEST_MASSES, glitch_grid, glitch_response
 from merganser.lisa.instrument import TO_AET
 from merganser.neural.surrogate import NoiseDraws
+from merganser.parallel import threads
 
 DRAWS = 60_000
 OFF_SOURCE_STEP = 25.0  # s
@@ -99,7 +99,7 @@ class OffSource:
         )
 
         def slide(first: int, last: int) -> Float[Host, "shifts size"]:
-            with fft.set_workers(-1):
+            with fft.set_workers(threads()):
                 columns = [
                     signal.oaconvolve(series, dual, "valid")[::step]
                     for series, vectors in zip(mixing @ channels[:, first:last], duals, strict=True)
@@ -111,7 +111,7 @@ class OffSource:
         return NoiseDraws.split(pool, 0.2, add_white=False)
 
 
-NoiseSource: TypeAlias = GlitchPopulation | OffSource
+type NoiseSource = GlitchPopulation | OffSource
 
 
 def slack_around(arrival: float, learned: NoiseSource | None) -> Slack:

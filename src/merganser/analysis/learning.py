@@ -55,8 +55,9 @@ def learn(
         if architecture.corrected:
             observed = contexts("observed", emulator, chart, simulated)
             sizes = CORRECTION_DEGREE, architecture.location_width, architecture.depth
+            schedule = architecture.schedule(SCHEDULE, "correction")
             correction, _ = Regression.fit(
-                Examples(observed, errors, weights), sizes, CORRECTION_TOLERANCE, SCHEDULE, rng
+                Examples(observed, errors, weights), sizes, CORRECTION_TOLERANCE, schedule, rng
             )
             errors -= in_batches(partial(_corrections, correction), observed, size=512)
         surrogate, flow_losses = fit_surrogate(

@@ -42,7 +42,7 @@ from merganser.parallel import Spread, in_turn
 from merganser.progress import Keep, Progress, forget, silent
 from merganser.sampling.chains import NoSupportError
 
-Likelihood = Literal["neural", "exact"]
+type Likelihood = Literal["neural", "exact"]
 #: Fresh chains may free a stuck one. Two runs that both reach their length show a harder posterior.
 MAX_ATTEMPTS, MOST_UNFINISHED = 3, 2
 #: A posterior too wide for the nodes is found again on this many times as many.
@@ -179,7 +179,7 @@ def _fit_checks(
     cure = "Give data that hold the merger." if "time" in worst else f"Widen [prior] {worst}."
     overlap = at_least(
         "prior_overlap",
-        float(np.isfinite(around.log_prior).mean()),
+        float(np.mean(around.log_prior > -np.inf)),
         0.005,
         f"The best fit has {worst} = {getattr(best, worst):.6g}, far outside the prior. {cure}",
     )

@@ -20,7 +20,7 @@ from merganser.sampling.modes import Modes
 from merganser.sampling.target import restrict
 
 #: Values by the names of `Source`. Those that the prior fixes may be left out.
-Parameters = Mapping[str, Scalar]
+type Parameters = Mapping[str, Scalar]
 #: In units of SNR². A signal like the true one, but opposite in sign, reaches −1.5.
 FLOOR = 2.0
 
@@ -88,7 +88,7 @@ class Model(NamedTuple):
             sources = self.prior.draws(count, rng)
         else:
             tried = self.simulator(self.modes.draw(self.likelihood.atlas, 16 * count, 1.0, rng)[0])
-            usable = (self.likelihood.reach(tried) < 1) & np.isfinite(tried.log_prior)
+            usable = (self.likelihood.reach(tried) < 1) & (tried.log_prior > -np.inf)
             height = np.where(usable, tried.log_likelihood + rng.gumbel(size=len(usable)), -np.inf)
             sources = tried.located.source.take(np.argsort(-height)[:count])
         return {
@@ -116,5 +116,5 @@ class Model(NamedTuple):
     def _evaluate(self, parameters: Parameters) -> tuple[Array, Array, Array]:
         """The network's value, the distance into its training region, and whether in the prior."""
         value, reach, _ = self.likelihood.log_likelihoods(self.position(parameters), sheets=1)
-        in_prior = (self.prior.excess(self.source(parameters)) == 0).all()
+        in_prior = jnp.all(self.prior.excess(self.source(parameters)) == 0)
         return value[0], jnp.ravel(reach)[0], in_prior

@@ -65,7 +65,8 @@ class Nodes:
         grids, carriers = draft._grids, draft._dense_carriers
         ringdowns = [x[np.argmax(strain.time)] for x, strain in zip(grids, carriers, strict=True)]
         kinks, fades = _kinks(reference, ringdowns), draft._fades(grids, carriers)
-        placed = map(_place_nodes, grids, fades, ringdowns, kinks, [counts[0] - 1, *counts[1:]])
+        counts = [counts[0] - 1, *counts[1:]]
+        placed = map(_place_nodes, grids, fades, ringdowns, kinks, counts, strict=True)
         nodes = replace(draft, frequency=np.concatenate([[pivot], *placed]), kinks=np.array(kinks))
         vars(nodes)["_dense_carriers"] = carriers
         return nodes
@@ -88,13 +89,13 @@ class Nodes:
         grids = self._grids if frequency is None else [frequency] * len(self.kinks)
         carriers = self._dense_carriers if frequency is None else self._carriers(grids)
         first, *others = self._by_mode
-        splines = map(_splines, [first[1:], *others], self.kinks, grids)
+        splines = map(_splines, [first[1:], *others], self.kinks, grids, strict=True)
         faded = (
             x.amplitude * y for x, y in zip(carriers, self._fades(grids, carriers), strict=True)
         )
         return [Piece(x, np.asarray(y)) for x, y in zip(splines, faded, strict=True)]
 
-    def nearest(self, finer: "Nodes") -> Int[Host, " nodes"]:
+    def nearest(self, finer: Nodes) -> Int[Host, " nodes"]:
         """For each node a different one of the same mode among some others, in the same order."""
         ours, theirs = ([x[0][:1], x[0][1:], *x[1:]] for x in (self._by_mode, finer._by_mode))
         indices, first = [], 0

@@ -12,7 +12,7 @@ from merganser.arrays import Array, Host
 from merganser.lisa import cosmology
 from merganser.lisa.source import Source, Values
 
-Shape = Literal["uniform", "log_uniform", "comoving_volume", "sine", "cosine", "fixed"]
+type Shape = Literal["uniform", "log_uniform", "comoving_volume", "sine", "cosine", "fixed"]
 #: For each shape: the function in which it is uniform, that function's slope, and its inverse.
 _FORMS: dict[str, tuple[Callable[[Values], Values], ...]] = {
     "uniform": (jnp.asarray, jnp.ones_like, jnp.asarray),

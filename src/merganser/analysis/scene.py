@@ -1,7 +1,7 @@
 """What has been found in a recording so far, and the residual that it leaves."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -60,6 +60,15 @@ class Merger(NamedTuple):
         return float(np.ptp(np.interp([glitch.start, glitch.end], self.times, self.build_up)))
 
 
+class LimitReached(NamedTuple):
+    """The search stopped between two times, after `most` "events" or refitting "passes"."""
+
+    limit: Literal["events", "passes"]
+    most: int
+    start: float
+    end: float
+
+
 class Scene:
     """A recording less its mergers, with its glitches. `extent` is that of the whole file."""
 
@@ -69,6 +78,7 @@ class Scene:
         self.setup = setup
         self.mergers: list[Merger] = []
         self.glitches: list[Mitigation] = []
+        self.limits: list[LimitReached] = []
 
     def window(self, arrival: float) -> Interval:
         """The times to analyse. A merger after the recording's end gets its last stretch."""

@@ -7,7 +7,7 @@ from merganser.analysis.cleaning import DETECTION_SNR, mitigate
 from merganser.analysis.climb import Fit, refit
 from merganser.analysis.higher_modes import with_any_higher_modes
 from merganser.analysis.learned_noise import GlitchPopulation, slack_around
-from merganser.analysis.scene import REACH, Merger, Scene
+from merganser.analysis.scene import REACH, LimitReached, Merger, Scene
 from merganser.data.bursts import loudest_burst
 from merganser.data.glitch_fit import fit_remedies
 from merganser.data.segment import Segment
@@ -39,9 +39,11 @@ def settle(scene: Scene, learned: GlitchPopulation | None, progress: Progress) -
         progress("refit", [m is merger for m in scene.mergers].index(True) / len(scene.mergers))
         return _afresh(scene, merger, learned)
 
-    _iterate(scene, scene.mergers, prepare, REACH, again=True, tolerance=TOLERANCE)
+    unsettled = _iterate(scene, scene.mergers, prepare, REACH, again=True, tolerance=TOLERANCE)
     if dismiss_echoes(scene):
-        _iterate(scene, scene.mergers, prepare, REACH, again=True, tolerance=TOLERANCE)
+        unsettled = _iterate(scene, scene.mergers, prepare, REACH, again=True, tolerance=TOLERANCE)
+    windows = (scene.window(merger.fit.arrival) for merger in unsettled)
+    scene.limits += [LimitReached("passes", MAX_PASSES, *window) for window in windows]
 
 
 def dismiss_echoes(scene: Scene) -> bool:
@@ -79,8 +81,11 @@ def _iterate(
     reach: float,
     again: bool,
     tolerance: float,
-) -> None:
-    """A fit that moves makes its neighbours within `reach` due, and with `again` itself too."""
+) -> list[Merger]:
+    """Refit in passes, and return the mergers that are still due after the last.
+
+    A fit that moves makes its neighbours within `reach` due, and with `again` itself too.
+    """
 
     def disturbs(moved: Fit, other: Fit) -> bool:
         return again if moved is other else abs(moved.arrival - other.arrival) < reach
@@ -99,6 +104,7 @@ def _iterate(
             change = segment.whiten(fit.signal(segment) - merger.fit.signal(segment))
             moved += [fit] * bool((change**2).sum() > tolerance)
         due = [m for m in scene.mergers if any(disturbs(fit, m.fit) for fit in moved)]
+    return due
 
 
 def _afresh(scene: Scene, merger: Merger, learned: GlitchPopulation | None) -> Segment:

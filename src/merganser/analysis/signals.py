@@ -13,7 +13,7 @@ from merganser.arrays import Array, Host
 from merganser.errors import InputError
 
 #: A column of values for each free parameter.
-Batch = Mapping[str, Float[Array, " rows"]]
+type Batch = Mapping[str, Float[Array, " rows"]]
 
 
 class WaveformEmulator:

@@ -127,7 +127,7 @@ class Simulator(eqx.Module):
         )
         factors = Factors(
             # As a reduction, XLA would compute the whole response again for each term.
-            reduce(jnp.add, map(jnp.outer, self.mixing.T, xyz)),
+            reduce(jnp.add, map(jnp.outer, self.mixing.T, xyz, strict=True)),
             (strain.amplitude / size).astype(complex),
             strain.phase - waveform.harmonics / 2 * pivot.phase - self.rate * pivot.time,
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from merganser.analysis.simulator import CountingSimulator
-from merganser.progress import Keep, Progress, T, forget, silent
+from merganser.progress import Keep, Progress, forget, silent
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Steps:
     progress: Progress = silent
     keep: Keep = forget
 
-    def __call__(self, kind: Any, work: Callable[[], T], /, *given: Any) -> T:
+    def __call__[T](self, kind: Any, work: Callable[[], T], /, *given: Any) -> T:
         def with_effects() -> tuple[T, str, int]:
             return work(), json.dumps(self.rng.bit_generator.state), self.simulate.calls
 

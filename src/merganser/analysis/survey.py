@@ -1,6 +1,5 @@
 """Finding every merger and glitch: take the loudest event out, look again, and repeat."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from merganser.analysis.matched_filter import (
     Trigger,
 )
 from merganser.analysis.prior import Prior
-from merganser.analysis.scene import Scene
+from merganser.analysis.scene import LimitReached, Scene
 from merganser.analysis.settling import relax
 from merganser.arrays import Host
 from merganser.data.bursts import Burst, Slack, loudest_burst
@@ -29,6 +28,7 @@ from merganser.data.recording import Interval
 from merganser.data.segment import Segment
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.waveform import cutoff_frequency
+from merganser.parallel import thread_pool
 from merganser.progress import Progress
 
 #: A template must reach this SNR before a merger is fitted.
@@ -80,7 +80,7 @@ class Survey:
     def run(self, start: float, end: float, progress: Progress) -> None:
         count = int(np.ceil((end - start) / (CHUNK - LONGEST_TEMPLATE - RINGDOWN - 100)))
         scans = []
-        with ThreadPoolExecutor(2) as pool:
+        with thread_pool() as pool:
             for scan in pool.map(self._scan, pairwise(np.linspace(start, end, count + 1).tolist())):
                 scans.append(scan)
                 progress("search", len(scans) / count / 2)
@@ -88,11 +88,12 @@ class Survey:
         events = np.zeros(count, int)
         while scans[i := int(np.argmax([scan.loudness for scan in scans]))].loudness:
             progress("search", 1 - np.mean([scan.loudness > 0 for scan in scans]) / 2)
-            if events[i] == MOST_EVENTS:
-                scans[i] = _Scan(scans[i].times)
-            elif i in stale:
+            if i in stale:
                 scans[i] = self._scan(scans[i].times)
                 stale.remove(i)
+            elif events[i] == MOST_EVENTS:
+                self.scene.limits.append(LimitReached("events", MOST_EVENTS, *scans[i].times))
+                scans[i] = _Scan(scans[i].times)
             else:
                 first, last = self._resolve(scans[i])
                 stale |= {

@@ -43,7 +43,7 @@ SKY_IMAGES = 8
 ROW_STEPS = np.array([1, -1, 1, -1, 1, -1, 2, -2])
 SIGNS = np.array([-1, 1])
 
-Four = Float[Array, " 4"]
+type Four = Float[Array, " 4"]
 
 
 class Views(Atlas):

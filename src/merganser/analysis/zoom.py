@@ -41,7 +41,7 @@ ERROR_GOAL, OUTSIDE_GOAL = 0.4, 0.05
 #: After a failed attempt, a location layer that leaves this SNR² gets a higher degree.
 ROUGH_LOCATION = 0.04
 
-Adapted = tuple[Chains, Host]
+type Adapted = tuple[Chains, Host]
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ def _explore(
     picked = steps.rng.choice(draws, count, len(draws) < count)
     emulated = evaluate(hot.target, picked, hot.temperature, steps.rng)
     fresh = steps.simulate(np.asarray(emulated.position), factors=True)
-    made = np.isfinite(fresh.log_likelihood)
+    made = np.isfinite(np.asarray(fresh.log_likelihood))
     if not made.any():
         raise NoSupportError("No simulation succeeded.")
     error = (exact_log_likelihood(hot.target, fresh) - emulated.log_likelihood)[made]
@@ -144,7 +144,7 @@ def _explore(
 def _usable(simulated: Simulated) -> Simulated:
     """Without the draws far outside the prior's masses and spins, or with a wild phase."""
     assert simulated.factors
-    made = np.isfinite(simulated.log_likelihood)
+    made = np.isfinite(np.asarray(simulated.log_likelihood))
     if np.count_nonzero(made) < LEAST_DRAWS / 4:
         raise NoSupportError("Almost no simulation succeeded.")
     excess = np.where(made, _excess(simulated), np.inf)

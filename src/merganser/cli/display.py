@@ -47,7 +47,7 @@ def progress_display() -> Iterator[Progress]:
 
 
 def show_events(events: dict[str, Any]) -> None:
-    """A table of mergers, one of glitches and one of gaps, for those that there are."""
+    """Tables of mergers, glitches and gaps, then any limit that the search reached."""
     console = Console(markup=False, highlight=False)
     for kind, columns in EVENT_COLUMNS.items():
         if kind in events:
@@ -55,12 +55,14 @@ def show_events(events: dict[str, Any]) -> None:
             for event in events[kind]:
                 table.add_row(*(format(event[name], style) for name, style in columns.items()))
             console.print(f"{kind}: {len(events[kind])}", *[table] * bool(events[kind]))
+    for limit in events.get("limits", []):
+        console.print(limit["note"], soft_wrap=True)
 
 
 def show_summary(summary: dict[str, Any], out: Path) -> None:
     """The parameters, the sky modes, the checks, and last the verdict with its reasons."""
     console = Console(markup=False, highlight=False)
-    show_events({kind: summary[kind] for kind in ("glitches", "gaps") if summary[kind]})
+    show_events({kind: summary[kind] for kind in ("glitches", "gaps", "limits") if summary[kind]})
     if summary["parameters"]:
         table = Table("parameter", "median", "5%", "95%", box=box.SIMPLE_HEAD)
         for name, interval in summary["parameters"].items():

@@ -13,7 +13,7 @@ from merganser.data.segment import Segment
 #: A spectrum is trusted to about this share.
 SPECTRUM_TOLERANCE = 0.05
 #: For each time, the SNR that a burst may have there without counting. Infinity hides it.
-Slack = Callable[[Host], Host]
+type Slack = Callable[[Host], Host]
 
 
 class Burst(NamedTuple):

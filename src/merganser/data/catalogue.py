@@ -12,7 +12,7 @@ from merganser.lisa.cosmology import redshift
 from merganser.lisa.frames import wave_basis
 from merganser.lisa.source import Binary, Source
 
-Row = dict[str, float]
+type Row = dict[str, float]
 
 UNITS = {
     "EclipticLatitude": "rad",

@@ -10,8 +10,9 @@ from scipy import fft, linalg
 
 from merganser.arrays import Host
 from merganser.errors import InputError
+from merganser.parallel import threads
 
-Band = tuple[float, float]
+type Band = tuple[float, float]
 
 #: Noise this far apart (s) counts as independent. It is the unobserved time between the series'
 #: end and its start on the Fourier circle, and longer gaps are shortened to it.
@@ -88,7 +89,8 @@ class Conditioning:
     def _filter(
         self, series: Float[Host, "rows length"], gain: Float[Host, " bins"]
     ) -> Float[Host, "rows length"]:
-        return fft.irfft(fft.rfft(series, workers=-1) * gain, self.length, workers=-1)
+        with fft.set_workers(threads()):
+            return fft.irfft(fft.rfft(series) * gain, self.length)
 
 
 def with_stop_band(gain: Float[Host, " bins"]) -> Float[Host, " bins"]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -20,7 +20,7 @@ from merganser.lisa.ephemeris import Ephemeris
 from merganser.lisa.instrument import Generation, Instrument
 from merganser.lisa.signal import Span
 
-Data: TypeAlias = str | Path | Arrays
+type Data = str | Path | Arrays
 
 
 class OpenData(NamedTuple):

@@ -2,12 +2,13 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, get_args
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
 from jaxtyping import Float
 
+from merganser.annotations import choices
 from merganser.arrays import Host
 from merganser.data.catalogue import UNITS, Row
 from merganser.data.hdf5 import dataset, opened, whole
@@ -115,7 +116,7 @@ def _generation(file: h5py.File) -> Generation:
 def _orbits(file: h5py.File) -> AnalyticOrbits:
     model, arm_length = _value(file, ORBITS), float(_value(file, ARM_LENGTH))
     rules = [
-        (ORBITS, "keplerian or equal_armlength", model in get_args(OrbitModel)),
+        (ORBITS, "keplerian or equal_armlength", model in choices(OrbitModel)),
         (ARM_LENGTH, "in metres, from 1e9 to 5e9", 1e9 <= arm_length <= 5e9),
         *((name, "0", float(_value(file, name)) == 0) for name in INITIAL_ANGLES if name in file),
     ]

@@ -1,7 +1,6 @@
 """The two ways to take a glitch out of the likelihood."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from jaxtyping import Complex, Float
@@ -44,7 +43,7 @@ class GlitchModel:
         return series / np.linalg.norm(series, axis=1, keepdims=True)
 
 
-Mitigation: TypeAlias = Gate | GlitchModel
+type Mitigation = Gate | GlitchModel
 
 
 def kick_response(instrument: Instrument, frequency: Float[Host, " n"]) -> Complex[Host, " n"]:

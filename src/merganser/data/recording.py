@@ -14,7 +14,7 @@ from merganser.lisa.signal import Span
 #: Finer data are decimated towards this cadence (s), which keeps everything below 75 mHz.
 WORKING_CADENCE = 5.0
 
-Interval = tuple[float, float]
+type Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Recording:
     def copy(self) -> Self:
         return replace(self, channels=self.channels.copy())
 
-    def add(self, other: "Recording", factor: float = 1) -> None:
+    def add(self, other: Recording, factor: float = 1) -> None:
         """In place, where two recordings on one grid overlap."""
         start, end = max(self.span.start, other.span.start), min(self.span.end, other.span.end)
         half = self.span.cadence / 2

@@ -94,7 +94,7 @@ class Segment:
     def gain(self) -> Float[Host, "channels bins"]:
         return self.gain_at(self.frequency)
 
-    def plus(self, signal: Recording) -> "Segment":
+    def plus(self, signal: Recording) -> Segment:
         """Other data under the same conditioning."""
         segment = replace(self, recording=self.recording.copy())
         segment.recording.add(signal)

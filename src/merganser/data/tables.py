@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from merganser.errors import InputError
 from merganser.lisa.instrument import TO_AET, Instrument
 from merganser.lisa.noise import Spectrum
 
-Arrays: TypeAlias = np.ndarray | Mapping[str, Any] | pd.DataFrame
+type Arrays = np.ndarray | Mapping[str, Any] | pd.DataFrame
 MAX_TEXT_BYTES = 2**30
 _DECORATION = re.compile(r"""\(.*?\)|\[.*?\]|[#"']""")
 _NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:[eE][-+]?\d+)?(?![\w.])")

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -19,7 +19,7 @@ with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "The following constants differ")
     import lisaorbits
 
-OrbitModel = Literal["keplerian", "equal_armlength"]
+type OrbitModel = Literal["keplerian", "equal_armlength"]
 
 #: (receiver, sender) of each link, counting spacecraft from 0, and the LISA names of the same.
 LINKS = ((0, 1), (1, 2), (2, 0), (1, 0), (2, 1), (0, 2))
@@ -42,8 +42,7 @@ class AnalyticOrbits:
             "equal_armlength": lisaorbits.EqualArmlengthOrbits,
         }
         orbits = kinds[self.model](L=self.arm_length, tt_order=1, ignore_shapiro=True)
-        rotation = _to_ecliptic(orbits.compute_position(np.array([0.0, 1e5])))
-        position = orbits.compute_position(time) @ rotation.T / SPEED_OF_LIGHT
+        position = orbits.compute_position(time) @ _FROM_ICRS.T / SPEED_OF_LIGHT
         return position, orbits.compute_ltt(time, LINK_NAMES)
 
 
@@ -63,7 +62,7 @@ class TabulatedOrbits:
         position: Float[Host, "n 3 3"],
         link_time: Float[Host, " m"],
         travel_time: Float[Host, "m 6"],
-    ) -> "TabulatedOrbits":
+    ) -> Self:
         """From positions in metres, on ecliptic or ICRS axes."""
         ecliptic = position @ _to_ecliptic(position).T / SPEED_OF_LIGHT
         return cls(
@@ -77,13 +76,13 @@ class TabulatedOrbits:
         return self.position(time), self.travel_time(time)
 
 
-Ephemeris: TypeAlias = AnalyticOrbits | TabulatedOrbits
+type Ephemeris = AnalyticOrbits | TabulatedOrbits
 
 
 def _to_ecliptic(position: Float[Host, "_ 3 3"]) -> Float[Host, "3 3"]:
     """The rotation that lays the orbit in the ecliptic.
 
-    lisaorbits 2 uses ecliptic axes and lisaorbits 3 ICRS, and Mojito files of both kinds exist.
+    Orbit and Mojito files exist on ecliptic axes and on ICRS axes, and do not say which.
     """
     first, second = position[:2].mean(axis=1)
     normal = np.cross(first, second)

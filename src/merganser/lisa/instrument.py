@@ -11,7 +11,7 @@ from merganser.arrays import Host
 from merganser.lisa.ephemeris import AnalyticOrbits, Ephemeris
 from merganser.lisa.orbits import Orbit
 
-Generation = Literal["1.5", "2"]
+type Generation = Literal["1.5", "2"]
 
 #: Rows A, E and T in terms of X, Y, Z.
 TO_AET = np.array([[-1, 0, 1], [1, -2, 1], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])

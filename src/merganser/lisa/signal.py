@@ -1,6 +1,6 @@
 """A source's TDI time series, by an inverse Fourier transform on a dense grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -17,6 +17,7 @@ from merganser.lisa.phenom import Strain
 from merganser.lisa.response import tdi_spectrum
 from merganser.lisa.source import Binary, Mode, Source, circular_amplitudes
 from merganser.lisa.waveform import PHENOM_D, Waveform, chirp_frequency, cutoff_frequency
+from merganser.parallel import threads
 from merganser.runtime import in_batches
 
 #: Signals are zero above this multiple of the waveform's cutoff frequency.
@@ -48,8 +49,9 @@ class Span:
         edges = np.ceil((np.array([start, end]) - self.start) / self.cadence)
         return slice(*np.clip(edges, 0, self.size).astype(int).tolist())
 
-    def part(self, rows: slice) -> "Span":
-        return Span(self.start + rows.start * self.cadence, self.cadence, rows.stop - rows.start)
+    def part(self, rows: slice) -> Self:
+        start = self.start + rows.start * self.cadence
+        return replace(self, start=start, size=rows.stop - rows.start)
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class FourierGrid:
         rows = padded.reshape(-1, len(share))
         # A few rows at a time stay in the cache.
         parts = [
-            fft.irfft(rows[i : i + 8], self.length, workers=-1)[:, : self.span.size]
+            fft.irfft(rows[i : i + 8], self.length, workers=threads())[:, : self.span.size]
             / self.span.cadence
             for i in range(0, len(rows), 8)
         ]

@@ -11,10 +11,10 @@ from jaxtyping import Complex, Float
 
 from merganser.arrays import Array, Scalar
 
-Values = Float[Array, "..."] | float
-Pair = tuple[Array, Array]
+type Values = Float[Array, "..."] | float
+type Pair = tuple[Array, Array]
 #: The indices (l, m) of a spherical harmonic, with m > 0.
-Mode = tuple[int, int]
+type Mode = tuple[int, int]
 
 
 class Binary(NamedTuple):

@@ -14,7 +14,7 @@ from merganser.neural.made import MADE
 from merganser.neural.training import Batch, Losses, Schedule, train
 
 #: Draws `count` pairs (x, θ) from the training set, or from the validation set.
-Pairs = Callable[[int], tuple[Float[Host, "count size"], Float[Host, "count context"]]]
+type Pairs = Callable[[int], tuple[Float[Host, "count size"], Float[Host, "count context"]]]
 
 
 class MAF(eqx.Module):

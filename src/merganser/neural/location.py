@@ -74,7 +74,8 @@ class Location(eqx.Module):
             terms = [jnp.ones_like(context), context]
             while len(terms) < orders.shape[1]:
                 terms.append(2 * context * terms[-1] - terms[-2])
-            return jnp.append(math.prod(map(jnp.matmul, jnp.stack(terms, axis=1), orders)), h)
+            factors = map(jnp.matmul, jnp.stack(terms, axis=1), orders, strict=True)
+            return jnp.append(math.prod(factors), h)
         padded = jnp.pad(context * INPUT_SCALE, (1, 0), constant_values=1)
         return jnp.append(math.prod(padded @ x for x in _factors(len(context), self.degree)), h)
 
@@ -91,10 +92,10 @@ class Examples(NamedTuple):
         rows = rng.choice(len(self.weight), count, p=self.weight / self.weight.sum())
         return self.target[rows].astype(np.float32), self.context[rows].astype(np.float32)
 
-    def split(self, rng: np.random.Generator) -> tuple["Examples", ...]:
+    def split(self, rng: np.random.Generator) -> tuple[Self, ...]:
         """For training and for validation."""
         held_out = rng.random(len(self.weight)) < VALIDATION_SHARE
-        return tuple(Examples(*(x[rows] for x in self)) for rows in (~held_out, held_out))
+        return tuple(self._make(x[rows] for x in self) for rows in (~held_out, held_out))
 
 
 class Regression(eqx.Module):

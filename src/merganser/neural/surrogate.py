@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -20,7 +20,7 @@ from merganser.neural.training import Losses, Schedule
 
 #: What the flow is given: the errors of a location layer, or the summary itself beside the observed
 #: coordinates or the physical parameters.
-Design = Literal["located", "observed", "physical"]
+type Design = Literal["located", "observed", "physical"]
 
 HIGHEST_DEGREE = 10
 LEAST_GAIN = 0.1  # nat
@@ -49,7 +49,7 @@ class Architecture:
     length: int = 1
     checkpoints: Path | None = None
 
-    def finer(self) -> "Architecture":
+    def finer(self) -> Self:
         return replace(self, location_degree=min(self.location_degree + 2, HIGHEST_DEGREE))
 
     def schedule(self, usual: Schedule, name: str) -> Schedule:
@@ -67,7 +67,7 @@ class NoiseDraws(NamedTuple):
     add_white: bool
 
     @classmethod
-    def split(cls, draws: Float[Host, "rows size"], share: float, add_white: bool) -> "NoiseDraws":
+    def split(cls, draws: Float[Host, "rows size"], share: float, add_white: bool) -> Self:
         """Hold out the last `share` of the draws for the test, and as many for validation."""
         held = round(share * len(draws))
         return cls(draws[: -2 * held], draws[-2 * held : -held], draws[-held:], add_white)
@@ -143,7 +143,7 @@ def fit_surrogate(
         partial(_noisy, part, pool, white, rng)
         for part, pool in zip(examples.split(rng), pools, strict=True)
     )
-    schedule = architecture.schedule(LEARNED_NOISE_SCHEDULE, "flow") if noise else FLOW_SCHEDULE
+    schedule = architecture.schedule(LEARNED_NOISE_SCHEDULE if noise else FLOW_SCHEDULE, "flow")
     flow, losses = fit_flow(
         start, training, validation((4 if noise else 1) * VALIDATION_SIZE), schedule
     )

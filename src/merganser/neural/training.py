@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,10 +14,9 @@ from jaxtyping import Float
 
 from merganser.arrays import Array, Host
 
-Model = TypeVar("Model")
-Batch = tuple[Array, ...]
+type Batch = tuple[Array, ...]
 #: The loss of a model on one sample.
-Loss = Callable[..., Float[Array, ""]]
+type Loss = Callable[..., Float[Array, ""]]
 
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam(b2=0.99))
 
@@ -51,7 +50,7 @@ class _Progress(NamedTuple):
     losses: Losses
 
 
-def train(
+def train[Model](
     model: Model, loss: Loss, draw: Callable[[int], Batch], validation: Batch, schedule: Schedule
 ) -> tuple[Model, Losses]:
     """Train on fresh samples from `draw(count)`. The best model may be the one given.
@@ -98,7 +97,7 @@ def _mean_loss(model: Any, loss: Loss, batch: Batch) -> Float[Array, ""]:
 
 
 @eqx.filter_jit
-def _epoch(
+def _epoch[Model](
     model: Model, state: optax.OptState, loss: Loss, batches: Batch, rate: Float[Array, ""]
 ) -> tuple[Model, optax.OptState, Float[Array, ""]]:
     def step(carry: tuple[Model, optax.OptState], batch: Batch) -> tuple[Any, Array]:

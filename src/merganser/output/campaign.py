@@ -17,7 +17,7 @@ LEAST_P_VALUE = 0.01
 #: The share of detected sources that may fail, rounded up to a whole run.
 MOST_FAILURES = 0.015
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 def summarise_campaign(runs: Sequence[Record]) -> Record:

@@ -15,7 +15,6 @@ from merganser.data.hdf5 import opened
 from merganser.output.folder import staged
 from merganser.output.summary import versions
 from merganser.output.trees import restore, store
-from merganser.progress import T
 
 UNFINISHED = ".unfinished"
 
@@ -36,7 +35,7 @@ class Checkpoints:
             digest.update(part)
         return cls(out / UNFINISHED / digest.hexdigest()[:16])
 
-    def __call__(self, kind: Any, work: Callable[[], T], *given: Any) -> T:
+    def __call__[T](self, kind: Any, work: Callable[[], T], *given: Any) -> T:
         path = self.folder / f"step-{next(self._numbers)}.h5"
         if path.exists():
             with opened(path) as file:

@@ -18,7 +18,7 @@ from merganser.lisa.source import Source
 FORMAT_VERSION = 1
 NOISE_BINS = 120
 
-Variables = dict[str, Any]
+type Variables = dict[str, Any]
 
 
 class Truth(NamedTuple):

@@ -10,6 +10,13 @@ from merganser.data.mitigation import Gate
 from merganser.data.recording import Interval
 from merganser.data.segment import Segment
 
+LIMIT_NOTES = {
+    "events": "From {start:.0f} to {end:.0f} s the search stopped at its limit of {most} events. "
+    "Weaker ones are still in the data.",
+    "passes": "From {start:.0f} to {end:.0f} s the fits had not settled at the limit of {most} "
+    "passes. The mergers and glitches listed there may be wrong.",
+}
+
 
 def list_events(
     scene: Scene, within: Interval = (-np.inf, np.inf)
@@ -35,7 +42,12 @@ def list_events(
         for start, end in scene.residual.gaps
         if start < within[1] and end > within[0]
     ]
-    return {"mergers": mergers, "glitches": glitches, "gaps": gaps}
+    limits = [
+        each._asdict() | {"note": LIMIT_NOTES[each.limit].format(**each._asdict())}
+        for each in sorted(scene.limits, key=lambda each: each.start)
+        if each.start < within[1] and each.end > within[0]
+    ]
+    return {"mergers": mergers, "glitches": glitches, "gaps": gaps, "limits": limits}
 
 
 def as_json(values: dict[str, Any]) -> bytes:

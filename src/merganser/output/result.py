@@ -27,7 +27,7 @@ class Result:
     folder: Path
     summary: dict[str, Any]
     posterior: xr.Dataset | None = None
-    mergers: tuple["Result", ...] = ()
+    mergers: tuple[Result, ...] = ()
     sample_stats: xr.Dataset | None = None
     diagnostics: xr.Dataset | None = None
 

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
-from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from types import NoneType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import h5py
 import numpy as np
 
+from merganser.annotations import alternatives
 from merganser.lisa.waveform import WAVEFORMS, Waveform
 
 
@@ -30,7 +31,7 @@ def store(parent: h5py.Group, name: str, value: Any, given: Sequence[Any] = ()) 
 
 def restore(node: h5py.Group | h5py.Dataset, kind: Any, given: Sequence[Any] = ()) -> Any:
     """The value of type `kind`. Absent fields take what is `given` of their type, or a default."""
-    options = _options(kind)
+    options = alternatives(kind)
     if Waveform in options:
         return replace(WAVEFORMS[node.asstr()[()]], fineness=int(node.attrs.get("fineness", 1)))
     if isinstance(node, h5py.Dataset):
@@ -51,7 +52,7 @@ def restore(node: h5py.Group | h5py.Dataset, kind: Any, given: Sequence[Any] = (
             values[name] = restore(node[name], hint, given)
         elif known := [each for each in given if hint in type(each).__mro__]:
             values[name] = known[0]
-        elif NoneType in _options(hint):
+        elif NoneType in alternatives(hint):
             values[name] = None
     return kind(**values)
 
@@ -60,10 +61,6 @@ def _items(value: Any) -> dict[str, Any]:
     if names := _fields(value.__class__):
         return {name: getattr(value, name) for name in names}
     return value if isinstance(value, dict) else {str(i): item for i, item in enumerate(value)}
-
-
-def _options(kind: Any) -> tuple[Any, ...]:
-    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
 
 
 @cache

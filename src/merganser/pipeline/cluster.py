@@ -11,7 +11,7 @@ from merganser.parallel import Spread, in_turn
 from merganser.runtime import Device, computing
 
 #: A number of local worker processes, a scheduler's address, or nothing for this process alone.
-Cluster = int | str | None
+type Cluster = int | str | None
 MOST_WORKERS = 512
 
 

@@ -6,11 +6,12 @@ import tomllib
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import tomli_w
 from pydantic import ValidationError
 
+from merganser.annotations import choices
 from merganser.errors import InputError
 from merganser.lisa.ephemeris import OrbitModel
 from merganser.output.model_file import load_model_settings
@@ -18,7 +19,7 @@ from merganser.pipeline.limits import Entry
 from merganser.pipeline.settings import EXAMPLES, Section, Settings
 
 #: A TOML file's path, or the same tables as nested dictionaries.
-Config = str | Path | Mapping[str, Any] | None
+type Config = str | Path | Mapping[str, Any] | None
 MOST_CHARACTERS = 2**25
 
 
@@ -117,7 +118,7 @@ def _over_the_models(tables: dict[str, Any], model: Path) -> dict[str, Any]:
 def _with_absolute_paths(settings: Settings, folder: Path) -> Settings:
     """So that the resolved configuration works from anywhere."""
     data, noise = settings.data, settings.noise
-    if data.orbits.lower() in ("from_file", *get_args(OrbitModel)):
+    if data.orbits.lower() in ("from_file", *choices(OrbitModel)):
         data = data.model_copy(update={"orbits": data.orbits.lower()})
     else:
         data = data.model_copy(update={"orbits": _resolved(folder, data.orbits)})

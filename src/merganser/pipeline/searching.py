@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from merganser.analysis.matched_filter import LONGEST_TEMPLATE, MatchedFilter
-from merganser.analysis.scene import REACH, Merger, Scene
+from merganser.analysis.scene import REACH, LimitReached, Merger, Scene
 from merganser.analysis.settling import settle
 from merganser.analysis.survey import Survey
 from merganser.data.formats import Data
@@ -37,7 +37,7 @@ def search(
     force: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """The lists `mergers`, `glitches` and `gaps`, also written as JSON to `out` if it is given.
+    """The lists `mergers`, `glitches`, `gaps` and `limits`, also written as JSON to any `out`.
 
     >>> [merger["time"] for merger in search("sangria.h5")["mergers"]]
     """
@@ -62,10 +62,10 @@ def survey_once(scene: Scene, settings: Settings, progress: Progress, keep: Keep
 
     def work() -> tuple[Any, ...]:
         searched = survey_scene(scene, settings, progress)
-        return searched, scene.residual, scene.mergers, scene.glitches
+        return searched, scene.residual, scene.mergers, scene.glitches, scene.limits
 
-    kind = tuple[Searched, Recording, list[Merger], list[Mitigation]]
-    searched, scene.residual, scene.mergers, scene.glitches = keep(
+    kind = tuple[Searched, Recording, list[Merger], list[Mitigation], list[LimitReached]]
+    searched, scene.residual, scene.mergers, scene.glitches, scene.limits = keep(
         kind, work, scene.residual.instrument
     )
     return searched

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from merganser.analysis.prior import ISOTROPIC, Shape
+from merganser.annotations import choices
 from merganser.lisa.ephemeris import OrbitModel
 from merganser.neural.surrogate import HIGHEST_DEGREE, Design
 from merganser.pipeline.limits import Entry, Limits, read_entry
@@ -53,9 +54,8 @@ class Section(BaseModel):
     @classmethod
     def _choices_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
         kind = cls.model_fields[str(info.field_name)].annotation
-        words = [x for option in (kind, *get_args(kind)) for x in get_args(option)]
-        choices = {word.lower(): word for word in words if isinstance(word, str)}
-        return choices.get(value.lower(), value) if isinstance(value, str) else value
+        words = {word.lower(): word for word in choices(kind) if isinstance(word, str)}
+        return words.get(value.lower(), value) if isinstance(value, str) else value
 
 
 class DataSettings(Section):

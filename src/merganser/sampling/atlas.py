@@ -19,7 +19,7 @@ VIEWS = 2
 #: The period of a coordinate that has none.
 APERIODIC = 1e30
 
-Point = Float[Array, " n"]
+type Point = Float[Array, " n"]
 
 
 class Atlas(eqx.Module):

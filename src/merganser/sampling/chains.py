@@ -45,11 +45,11 @@ class Run(NamedTuple):
     def points(self) -> Float[Host, "rows n"]:
         return self.draws.reshape(-1, self.draws.shape[-1])
 
-    def followed_by(self, later: "Run") -> "Run":
+    def followed_by(self, later: Self) -> Self:
         lengths = self.draws.shape[1], later.draws.shape[1]
         share = np.average([self.divergent_share, later.divergent_share], weights=lengths)
         draws = np.concatenate([self.draws, later.draws], axis=1)
-        return Run(draws, float(share), self.not_a_number + later.not_a_number)
+        return type(self)(draws, float(share), self.not_a_number + later.not_a_number)
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,11 @@ class Chains:
         atlas, width = target.atlas, float(np.sqrt(temperature))
         wide, narrow = (modes.draw(atlas, 2048, share * width, rng) for share in (1, 0.2))
         points, log_q = map(np.concatenate, zip(wide, narrow, strict=True))
-        log_weight = evaluate(target, points, temperature).marginal - log_q
+        log_weight = np.asarray(evaluate(target, points, temperature).marginal) - log_q
         usable = np.isfinite(log_weight)
         if not usable.any():
             raise NoSupportError("The target's density is zero all around its modes.")
-        points, log_weight = points[usable], np.asarray(log_weight[usable])
+        points, log_weight = points[usable], log_weight[usable]
         # Flatter weights keep every mode alive, however badly the mixture describes it.
         while efficiency(log_weight) < 0.1:
             log_weight = log_weight * 0.8

@@ -151,7 +151,7 @@ def _transition(
 
 def _padded(tuning: Tuning, atlas: Atlas, view: int) -> _Padded:
     masks = block_masks(atlas, view)
-    mixtures = _stack(list(map(Mixture.padded, tuning.mixtures, masks)))
+    mixtures = _stack(list(map(Mixture.padded, tuning.mixtures, masks, strict=True)))
     return _Padded(mixtures, masks, tuning.step_size, tuning.leapfrogs)
 
 
