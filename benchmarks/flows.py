@@ -14,10 +14,10 @@ from sbi.neural_nets import likelihood_nn
 
 import merganser
 from benchmarks.measure import compare, posterior_draws
-from merganser.analysis.likelihoods import contexts
-from merganser.analysis.zoom import FIRST_WIDTH
+from merganser.inference.sequential_rounds import FIRST_WIDTH
 from merganser.neural.pca import Projection, principal_components
 from merganser.neural.surrogate import PLAIN_SCHEDULE, Architecture, fit_plain_surrogate
+from merganser.surrogate.neural_likelihood import contexts
 
 SIMULATIONS, SIZES = 22_000, Architecture()
 
@@ -29,7 +29,8 @@ def plain_flows(run: Path) -> None:
     test = simulator(simulator.place(posterior_draws(run)[0]))
     compress = principal_components(training.signal, weights, SIZES.pca_tolerance, step=6)[0]
     inputs, tried = (
-        contexts("observed", target.emulator, target.chart, each) for each in (training, test)
+        contexts("observed", target.mean_model, target.coordinates, each)
+        for each in (training, test)
     )
     clean, observed = compress(training.signal), compress(simulator.data)
     noisy = clean + rng.standard_normal(clean.shape)

@@ -10,7 +10,7 @@ import numpy as np
 import merganser
 from benchmarks.classical import Classical
 from benchmarks.measure import compare, posterior_draws, seconds_each
-from merganser.analysis.likelihoods import ExactTarget
+from merganser.likelihood.exact import ExactTarget
 from merganser.lisa.source import Source
 
 ROWS, PEER_ROWS, SIGNALS = 512, 128, 64

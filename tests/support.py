@@ -9,8 +9,6 @@ import h5py
 import jax.numpy as jnp
 import numpy as np
 
-from merganser.analysis.climb import first_fit, refit
-from merganser.analysis.matched_filter import CANDIDATES, Trigger
 from merganser.data.catalogue import to_source
 from merganser.data.formats import open_data
 from merganser.data.ldc import read_catalogue
@@ -25,10 +23,13 @@ from merganser.lisa.noise_draws import draw_noise
 from merganser.lisa.signal import FourierGrid, Span, tdi_signal
 from merganser.lisa.source import Binary, Source
 from merganser.lisa.waveform import PHENOM_D, dense_strain
+from merganser.maximize.initial_guess import Trigger
+from merganser.maximize.multistart import first_fit, refit
 from merganser.output.draws import unwrap
 from merganser.pipeline.loading import prior_of, search_prior_of
 from merganser.pipeline.settings import PriorSettings
 from merganser.sampling.atlas import APERIODIC, Atlas
+from merganser.search.matched_filter import CANDIDATES
 
 ROOT = Path(__file__).parents[1]
 SPRITZ_FILE = ROOT / "examples/spritz-style.h5"
@@ -127,22 +128,22 @@ class Mirrored(Atlas):
     images: ClassVar[int] = 2
     sheets: ClassVar[int] = 1
 
-    def enter(self, position, view):
-        return position * jnp.array([1, 1 + view]), jnp.zeros(())
+    def enter(self, position, parameterization):
+        return position * jnp.array([1, 1 + parameterization]), jnp.zeros(())
 
     def turn(self, position, count):
         return position
 
-    def leave(self, point, turns, view):
-        return point / jnp.array([1, 1 + view]), -jnp.log(1.0 + view)
+    def leave(self, point, turns, parameterization):
+        return point / jnp.array([1, 1 + parameterization]), -jnp.log(1.0 + parameterization)
 
-    def torus(self, view):
+    def torus(self, parameterization):
         return np.zeros(2), np.full(2, APERIODIC)
 
-    def image(self, point, view, index):
+    def image(self, point, parameterization, index):
         return point * jnp.array([1 - 2 * index, 1])
 
-    def blocks(self, view):
+    def blocks(self, parameterization):
         return np.array([[True, False], [False, True], [True, False]])
 
 
@@ -214,3 +215,12 @@ def divergences(first, second):
             both = unwrap(both, np.pi / 2)
         result[name] = jensen_shannon(*np.split(both, [np.size(first[name])]))
     return result
+
+
+def assert_holds(whole, part):
+    """Nested tables hold all that others do."""
+    if isinstance(part, dict):
+        for key, value in part.items():
+            assert_holds(whole[key], value)
+    else:
+        assert whole == part

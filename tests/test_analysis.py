@@ -1,21 +1,21 @@
-"""The climb and the fast likelihood, and a case in which each check must fail."""
+"""The fit and the fast likelihood, and a case in which each check must fail."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from merganser.analysis.checks import dense_check, sampling_checks
-from merganser.analysis.climb import climb, first_fit, foothold
-from merganser.analysis.matched_filter import MatchedFilter
-from merganser.analysis.merger import Plan, analyse_merger
-from merganser.analysis.residual import residual_checks
-from merganser.analysis.views import Views
-from merganser.analysis.zoom import Effort
+from merganser.inference.checks import dense_check, sampling_checks
+from merganser.inference.refinement import Plan, analyse_merger
+from merganser.inference.residual_checks import residual_checks
+from merganser.inference.sequential_rounds import Effort
 from merganser.lisa.waveform import PHENOM_D
+from merganser.maximize.multistart import find_peaks, first_fit, start_at
 from merganser.neural.surrogate import Architecture
+from merganser.parameters.reparameterizations import Reparameterizations
 from merganser.progress import silent
 from merganser.sampling.diagnostics import Convergence
+from merganser.search.matched_filter import MatchedFilter
 from tests import support
 from tests.support import (
     BAND,
@@ -37,18 +37,18 @@ def failures(checks):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_climb_reaches_the_peak_and_the_nodes_match_the_dense_likelihood(seed):
+def test_the_fit_reaches_the_peak_and_the_nodes_match_the_dense_likelihood(seed):
     rng = np.random.default_rng(seed)
     source = random_source(rng, DAY.end - 8000, DAY.end - 7000)._replace(luminosity_distance=2e4)
     recording = record([source], rng, [SPRITZ, SANGRIA][seed % 2])
     segment = segment_of(recording)
     bank = MatchedFilter(PRIOR, recording.instrument, BAND, DAY.cadence)
     trigger = bank.loudest(segment, (DAY.start, DAY.end), np.zeros_like)
-    peaks = climb(foothold(segment, first_fit(segment, trigger, PRIOR), PRIOR), rng)
-    assert 0.8 < trigger.snr / peaks.simulator.chart.snr < 1.02
-    views = Views(peaks.simulator.chart)
-    draws = peaks.modes.draw(views, 40, 1.0, rng)[0]
-    fit = peaks.simulator(np.vstack([peaks.modes.peaks(views)[0], draws]))
+    peaks = find_peaks(start_at(segment, first_fit(segment, trigger, PRIOR), PRIOR), rng)
+    assert 0.8 < trigger.snr / peaks.simulator.coordinates.snr < 1.02
+    atlas = Reparameterizations(peaks.simulator.coordinates)
+    draws = peaks.modes.draw(atlas, 40, 1.0, rng)[0]
+    fit = peaks.simulator(np.vstack([peaks.modes.peaks(atlas)[0], draws]))
     assert 0 < fit.log_likelihood[0] - segment.log_likelihood(source) < 20
     rows = np.argsort(np.where(np.isfinite(fit.log_prior), -fit.log_likelihood, np.inf))[:10]
     dense = [segment.log_likelihood(fit.located.source.take(int(row))) for row in rows]
@@ -128,7 +128,7 @@ def test_a_source_outside_the_prior_fails_and_names_the_parameter(job):
 
 @pytest.mark.slow
 def test_a_run_that_fails_tries_more_rounds_first(job, monkeypatch):
-    monkeypatch.setattr("merganser.analysis.learning.RANK_STEP", 9)
+    monkeypatch.setattr("merganser.surrogate.training.RANK_STEP", 9)
     too_few_components = Architecture(pca_tolerance=3.0)
     findings = job[1](max_rounds=2, architecture=too_few_components, effective_samples=1000)
     assert findings.rounds == 2

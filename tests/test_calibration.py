@@ -54,10 +54,10 @@ def test_a_campaign_resumes_counts_a_crash_and_guards_its_folder(tmp_path, monke
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(calibration, "survey_scene", interrupt)
+    monkeypatch.setattr(calibration, "find_events", interrupt)
     with pytest.raises(KeyboardInterrupt):
         merganser.calibrate(tmp_path, injections=2, config=SHORT, seed=4)
-    monkeypatch.setattr(calibration, "survey_scene", lambda *_: 1 / 0)
+    monkeypatch.setattr(calibration, "find_events", lambda *_: 1 / 0)
     second = merganser.calibrate(tmp_path, injections=2, config=tmp_path / "calibration.toml")
     assert second["runs"][0] == first["runs"][0]
     assert second["runs"][1]["truth"] != first["runs"][0]["truth"]

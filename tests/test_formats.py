@@ -17,7 +17,7 @@ from merganser.lisa.noise import Spectrum
 from merganser.lisa.noise_draws import draw_noise
 from merganser.lisa.signal import Span
 from merganser.pipeline.configuration import load_settings
-from merganser.pipeline.loading import load_scene
+from merganser.pipeline.loading import load_detections
 from tests import support
 from tests.support import SPRITZ, read_recording
 
@@ -30,7 +30,7 @@ SAID = {"tdi_generation": 2, "orbits": "keplerian"}
 
 
 def load(data, /, **tables):
-    return load_scene(data, load_settings({"data": SAID} | tables))
+    return load_detections(data, load_settings({"data": SAID} | tables))
 
 
 def assert_expected(recording):
@@ -65,9 +65,9 @@ def test_an_orbit_file_counts_from_the_configurations_folder(tmp_path):
     lisaorbits.KeplerianOrbits().write(str(tmp_path / "short.h5"), dt=86400.0, size=50)
     for name in ("orbits", "short"):
         (tmp_path / f"{name}.toml").write_text(f'[data]\ntdi_generation = 2\norbits = "{name}.h5"')
-    assert_expected(load_scene(TABLE, load_settings(tmp_path / "orbits.toml")).residual)
+    assert_expected(load_detections(TABLE, load_settings(tmp_path / "orbits.toml")).residual)
     with pytest.raises(InputError, match="same clock"):
-        load_scene(TABLE, load_settings(tmp_path / "short.toml"))
+        load_detections(TABLE, load_settings(tmp_path / "short.toml"))
 
 
 AE = pd.DataFrame({"time [s]": TABLE["t"], "A": EXPECTED.channels[0], "E": EXPECTED.channels[1]})
@@ -181,7 +181,7 @@ def test_of_two_years_at_a_quarter_second_only_what_is_needed_is_read(tmp_path):
                 f"tdis/{name}", (size,), float, chunks=True, fillvalue=np.nan
             )
             column[120_000_000:120_080_000] = values
-    scene = load(path, merger=3e7)
-    assert scene.extent == pytest.approx((0, size / 4), abs=200)
-    assert scene.residual.span.duration < 35 * 86_400
-    assert np.sum(~scene.residual.missing) == pytest.approx(4000, abs=60)
+    detections = load(path, merger=3e7)
+    assert detections.extent == pytest.approx((0, size / 4), abs=200)
+    assert detections.residual.span.duration < 35 * 86_400
+    assert np.sum(~detections.residual.missing) == pytest.approx(4000, abs=60)

@@ -5,22 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from merganser.analysis.ascent import ascend
-from merganser.analysis.chart import Pivot, place
-from merganser.analysis.climb import climb, foothold, refit
-from merganser.analysis.higher_modes import with_any_higher_modes
-from merganser.analysis.inspiral import find_inspiral
-from merganser.analysis.merger import Plan, analyse_merger
-from merganser.analysis.scene import Scene, Setup
-from merganser.analysis.settling import dismiss_echoes
-from merganser.analysis.simulator import CountingSimulator
-from merganser.analysis.survey import Survey
-from merganser.analysis.zoom import Effort
+from merganser.inference.refinement import Plan, analyse_merger
+from merganser.inference.sequential_rounds import Effort
+from merganser.likelihood.simulator import CountingSimulator
 from merganser.lisa.signal import Span
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import PHENOM_D, PHENOM_HM
+from merganser.maximize.levenberg_marquardt import maximize
+from merganser.maximize.multistart import find_peaks, refit, start_at
 from merganser.output.model_file import load_model, save_model
+from merganser.parameters.coordinates import Pivot, place
 from merganser.progress import silent
+from merganser.search.detections import Detections, Setup
+from merganser.search.global_refit import dismiss_echoes
+from merganser.search.higher_mode_test import with_any_higher_modes
+from merganser.search.iterative_subtraction import IterativeSubtraction
+from merganser.search.premerger import find_inspiral
 from tests import support
 from tests.support import BAND, DAY, SOURCE, fit_near, record, segment_of
 
@@ -44,7 +44,7 @@ def test_waveforms_outside_the_prior_do_not_spoil_a_weak_heavy_source(rng):
     assert np.std(posterior_of(source, rng).log_weight) < 0.2
 
 
-def test_a_weak_light_source_keeps_the_whole_length_of_its_crest(rng):
+def test_a_weak_light_source_keeps_the_whole_length_of_its_profile(rng):
     source = Source(7e4, 0.55, 0.42, 0.1, 2.2e5, 1.19, 0.4, 2.0, 3.5, 0.3, TIME)
     ratio = posterior_of(source, rng).sources.mass_ratio
     assert np.mean(ratio > 0.9) > 0.03
@@ -65,12 +65,17 @@ def test_nearly_equal_masses_keep_both_ways_to_share_their_spins(rng):
 def test_a_peak_in_the_corner_of_the_spins_has_a_narrow_first_training_set(rng):
     source = Source(1e6, 1.0, 0.99, 0.99, 1.7e5, 2.5, 0.88, 3.93, 5.05, 0.45, TIME)
     segment = segment_of(record([source], rng))
-    peaks = climb(foothold(segment, fit_near(source, segment), support.default_prior(DAY)), rng)
+    peaks = find_peaks(
+        start_at(segment, fit_near(source, segment), support.default_prior(DAY)), rng
+    )
     past_one = source._replace(chi_2=1.002)
-    chart, top = peaks.simulator.chart, peaks.simulator(peaks.simulator.chart.centre[None])
-    start = np.asarray(place(chart, past_one, Pivot(*(x[0] for x in top.pivot))))
-    summit = ascend(CountingSimulator(peaks.simulator), start[None], max_steps=1)
-    assert np.linalg.norm(summit.factor[0, 2]) < 0.01
+    coordinates, top = (
+        peaks.simulator.coordinates,
+        peaks.simulator(peaks.simulator.coordinates.centre[None]),
+    )
+    start = np.asarray(place(coordinates, past_one, Pivot(*(x[0] for x in top.pivot))))
+    maximum = maximize(CountingSimulator(peaks.simulator), start[None], max_steps=1)
+    assert np.linalg.norm(maximum.factor[0, 2]) < 0.01
     assert np.linalg.norm(peaks.modes.mixture.factor[:, 2], axis=1).max() < 0.01
 
 
@@ -108,7 +113,7 @@ def test_a_higher_mode_taken_for_the_dominant_one_leads_to_the_whole_row_of_peak
     assert wrong.source.chirp_mass < 1e6
     fit = refit(segment, wrong, PHENOM_HM)
     assert 0 < fit.gain / 2 - segment.log_likelihood(source, PHENOM_HM) < 20
-    peaks = climb(foothold(segment, fit, support.default_prior(DAY)), rng)
+    peaks = find_peaks(start_at(segment, fit, support.default_prior(DAY)), rng)
     assert np.count_nonzero(np.diff(np.sort(peaks.modes.mixture.mean[:, 3])) > 0.08) >= 2
 
 
@@ -117,10 +122,10 @@ def test_a_fit_moves_to_higher_modes_only_where_the_data_have_them(waveform, rng
     """Edge-on and unequal, its (2,2) fit alone explains less than a glitch would."""
     source = SOURCE._replace(chirp_mass=1e6, mass_ratio=0.25, inclination=1.5)
     recording = record([source], rng, waveform=waveform)
-    scene = Scene(recording, Setup(BAND, spectrum=segment_of(recording).spectrum))
-    Survey(scene, support.default_prior(DAY)).run(DAY.start, DAY.end, silent)
-    assert [merger.fit.waveform for merger in scene.mergers] == [waveform]
-    assert not scene.glitches
+    detections = Detections(recording, Setup(BAND, spectrum=segment_of(recording).spectrum))
+    IterativeSubtraction(detections, support.default_prior(DAY)).run(DAY.start, DAY.end, silent)
+    assert [merger.fit.waveform for merger in detections.mergers] == [waveform]
+    assert not detections.glitches
 
 
 def test_a_fit_stuck_below_its_peak_does_not_move_to_higher_modes(rng):
@@ -146,20 +151,20 @@ def test_a_weak_neighbour_stays_only_if_the_loud_merger_needs_it(real, rng):
     other = SOURCE._replace(chirp_mass=2e5, luminosity_distance=8e5, coalescence_time=TIME - 9000)
     recording = record([SOURCE, other][: 1 + real], rng)
     segment = segment_of(recording)
-    scene = Scene(recording, Setup(BAND, spectrum=segment.spectrum))
-    scene.subtract(fit_near(SOURCE, segment), segment)
-    scene.subtract(fit_near(other, segment_of(record([other], rng))), segment)
-    assert dismiss_echoes(scene) != real
-    assert len(scene.mergers) == 1 + real
+    detections = Detections(recording, Setup(BAND, spectrum=segment.spectrum))
+    detections.subtract(fit_near(SOURCE, segment), segment)
+    detections.subtract(fit_near(other, segment_of(record([other], rng))), segment)
+    assert dismiss_echoes(detections) != real
+    assert len(detections.mergers) == 1 + real
 
 
 def test_fixed_parameters_stay_fixed_and_the_rest_still_fit(rng):
     segment = segment_of(record([SOURCE], rng))
     fixed = {x: getattr(SOURCE, x) for x in ("chi_1", "luminosity_distance", "ecliptic_latitude")}
-    peaks = climb(
-        foothold(segment, fit_near(SOURCE, segment), support.default_prior(DAY, **fixed)), rng
+    peaks = find_peaks(
+        start_at(segment, fit_near(SOURCE, segment), support.default_prior(DAY, **fixed)), rng
     )
-    top = peaks.simulator(peaks.simulator.chart.centre[None])
+    top = peaks.simulator(peaks.simulator.coordinates.centre[None])
     best = top.located.source.take(0)
     assert {name: getattr(best, name) for name in fixed} == fixed
     assert 0 < segment.log_likelihood(best) - segment.log_likelihood(SOURCE) < 20

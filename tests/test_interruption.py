@@ -58,14 +58,21 @@ def test_a_run_stopped_at_every_stage_resumes_and_ends_as_an_unbroken_one(
         )
 
     finished = set()
-    for stage in ("refit", "climb", "simulate", "round 1", "round 2", "sample", "check", "write"):
+    for stage in (
+        "refit",
+        "fit",
+        "simulate",
+        "round 1",
+        "round 2",
+        "sample",
+        "check",
+        "write",
+    ):
         with pytest.raises(KeyboardInterrupt):
             infer(progress := Interrupter(stage))
         assert not finished & set(progress.stages)
         assert not visible(tmp_path)
-        finished |= (
-            set(progress.stages) - {"resume", "climb", "check"} if stage != "refit" else set()
-        )
+        finished |= set(progress.stages) - {"resume", "fit", "check"} if stage != "refit" else set()
 
     replace = Path.replace
     monkeypatch.setattr(
@@ -125,7 +132,7 @@ def test_two_runs_cannot_write_in_one_place(tmp_path):
 def test_the_command_resumes_after_each_signal_and_a_size_limit(run, tmp_path):
     arguments = "infer", run / "blind.h5", "--out", tmp_path, "--seed", "5"
     for number, stage in [
-        (signal.SIGINT, "climb"),
+        (signal.SIGINT, "fit"),
         (signal.SIGTERM, "round 2"),
         (signal.SIGKILL, "write"),
     ]:

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from merganser.analysis.basis import NodeBasis
-from merganser.analysis.checks import learned_noise_checks
-from merganser.analysis.learned_noise import GlitchPopulation, OffSource
-from merganser.analysis.nodes import Nodes, Reference
 from merganser.errors import InputError
+from merganser.inference.checks import learned_noise_checks
+from merganser.likelihood.noise_models import GlitchPopulation, OffSource
+from merganser.likelihood.relative_binning import Nodes, Reference
+from merganser.likelihood.whitened_basis import WhitenedBasis
 from merganser.lisa.waveform import PHENOM_D
 from merganser.neural import surrogate
 from merganser.neural.pca import Projection
@@ -24,7 +24,7 @@ MERGER = support.arrival(SOURCE)
 def window():
     segment = segment_of(record([SOURCE], np.random.default_rng(0)))
     nodes = Nodes.place(segment, Reference(PHENOM_D, SOURCE.binary, MERGER, 500), 3e-3)
-    return segment, NodeBasis.build(segment, nodes)
+    return segment, WhitenedBasis.build(segment, nodes)
 
 
 def test_the_populations_glitches_have_their_snr_and_probability(window, rng):

@@ -40,11 +40,8 @@ def test_arviz_opens_the_posterior_and_agrees_on_convergence(run):
     assert all(arviz.rhat(data)[name] < 1.01 for name in Source._fields)
 
 
-@pytest.mark.parametrize("stored", [None, "model-format-2.h5"])
-def test_a_stored_model_still_matches_its_simulator(stored, run, rng):
-    model = merganser.load_model(
-        support.ROOT / "tests/data" / stored if stored else run / "model.h5"
-    )
+def test_a_stored_model_still_matches_its_simulator(run, rng):
+    model = merganser.load_model(run / "model.h5")
     points = model.modes.draw(model.likelihood.atlas, 20, 0.2, rng)[0]
     exact = model.simulator(points).log_likelihood
     assert np.ptp(exact) > 0.1

@@ -14,7 +14,7 @@ import pytest
 import merganser
 from merganser.output.model_file import save_model
 from merganser.pipeline.configuration import load_settings, to_toml
-from merganser.pipeline.loading import load_scene
+from merganser.pipeline.loading import load_detections
 from tests import support
 from tests.test_formats import MOJITO_FILE, TEXTS, assert_expected, load
 
@@ -75,7 +75,7 @@ def flip_a_bit(original, path, rng):
 
 
 def recording_of(path):
-    return load_scene(path, load_settings(None)).residual
+    return load_detections(path, load_settings(None)).residual
 
 
 @pytest.mark.parametrize("original", [support.SPRITZ_FILE, support.SANGRIA_FILE, MOJITO_FILE])
@@ -153,14 +153,6 @@ def test_configurations(tmp_path):
     for settings in outcomes(damage, load_settings):
         written = to_toml(settings)
         assert load_settings(tomllib.loads(written)) == settings
-        assert_holds(
+        support.assert_holds(
             tomllib.loads(written.lower()), tomllib.loads((tmp_path / "c.toml").read_text().lower())
         )
-
-
-def assert_holds(whole, part):
-    if isinstance(part, dict):
-        for key, value in part.items():
-            assert_holds(whole[key], value)
-    else:
-        assert whole == part

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import merganser
-from merganser.analysis.merger import Plan, analyse_merger
-from merganser.analysis.own_simulator import OwnSimulator
-from merganser.analysis.zoom import Effort
+from merganser.inference.own_simulator import OwnSimulator
+from merganser.inference.refinement import Plan, analyse_merger
+from merganser.inference.sequential_rounds import Effort
 from merganser.lisa.noise_draws import draw_noise
 from merganser.lisa.source import Source
 from merganser.neural.surrogate import Architecture

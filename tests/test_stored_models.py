@@ -10,10 +10,10 @@ import pytest
 import xarray as xr
 
 import merganser
-from merganser.analysis import reuse
 from merganser.data.recording import Recording
 from merganser.lisa.source import Source
 from merganser.pipeline import training
+from merganser.surrogate import amortized
 from tests import support
 
 PRIOR = tomllib.loads((support.ROOT / "examples/narrow-prior.toml").read_text())["prior"]
@@ -117,7 +117,7 @@ def test_each_kind_of_model_keeps_to_its_own_use(folder, run, tmp_path):
 def test_stored_simulations_are_reused_and_guarded(folder, tmp_path, monkeypatch):
     made = []
     monkeypatch.setattr(
-        training, "simulate_prior", lambda *x: made.append(x[-1]) or reuse.simulate_prior(*x)
+        training, "simulate_prior", lambda *x: made.append(x[-1]) or amortized.simulate_prior(*x)
     )
     (folder / "kept/batch-0001.h5").unlink()
     merganser.train(tmp_path / "again.h5", config=CONFIG, keep=folder / "kept")

@@ -19,8 +19,8 @@ from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
-from merganser.analysis.basis import NodeBasis
-from merganser.analysis.nodes import Nodes, Reference
+from merganser.likelihood.relative_binning import Nodes, Reference
+from merganser.likelihood.whitened_basis import WhitenedBasis
 from merganser.lisa import frames
 from merganser.lisa.response import tdi_spectrum
 from merganser.lisa.source import Binary, Source
@@ -59,7 +59,7 @@ class Posterior:
         time, angles = frames.to_constellation(truth, orbit)
         self.snr = np.linalg.norm(segment.whiten(segment.signal(truth)))
         nodes = Nodes.place(segment, Reference(PHENOM_D, truth.binary, float(time), 1.0), 1e-3)
-        basis = NodeBasis.build(segment, nodes)
+        basis = WhitenedBasis.build(segment, nodes)
         self.data, self.frequency = basis.coordinates(segment.white), nodes.frequency
         self.truth = np.array(
             [np.log(truth.chirp_mass), *truth[1:4], 0, angles.longitude, np.sin(angles.latitude)]
@@ -366,7 +366,7 @@ def sample(segment, truth, rng, most_blocks=60):
     for temperature, jump_share in ladder:
         state, kept = advance(posterior, state, proposal, temperature, 120, jump_share, rng)
         proposal = Proposal.fit(kept[:, 8:, :7], rng)
-    # Chains creep along a thin crest, and each fit takes them further, until it is filled.
+    # Chains creep along a thin sheet, and each fit takes them further, until it is filled.
     spreads = [kept[..., :4].std(axis=(0, 1))]
     while len(spreads) < 4 or (len(spreads) < 50 and (spreads[-1] > 1.02 * spreads[-4]).any()):
         state, kept = advance(posterior, state, proposal, 1, 120, 0.5, rng)

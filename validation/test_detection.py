@@ -4,14 +4,14 @@ import os
 
 import numpy as np
 
-from merganser.analysis.scene import Scene, Setup
-from merganser.analysis.survey import Survey
 from merganser.data.recording import Recording
 from merganser.lisa.glitch import POINTS
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.signal import Span, smooth_step, tdi_signal
 from merganser.progress import silent
 from merganser.runtime import computing
+from merganser.search.detections import Detections, Setup
+from merganser.search.iterative_subtraction import IterativeSubtraction
 from tests import support
 
 DAY = 86400.0
@@ -24,10 +24,12 @@ def log_uniform(rng, low, high):
 
 
 def survey(recording):
-    scene, span = Scene(recording, Setup(support.BAND)), recording.span
+    detections, span = Detections(recording, Setup(support.BAND)), recording.span
     with computing():
-        Survey(scene, support.default_prior(span)).run(span.start, span.end, silent)
-    return scene
+        IterativeSubtraction(detections, support.default_prior(span)).run(
+            span.start, span.end, silent
+        )
+    return detections
 
 
 def test_no_source_in_100_days_of_glitches():
@@ -41,16 +43,16 @@ def test_no_source_in_100_days_of_glitches():
         time, snr = 3e6 + (day + rng.random()) * DAY, log_uniform(rng, 5, 10_000)
         injected.append((time, snr, width, str(rng.choice(POINTS)), str(shape)))
         support.inject_glitch(recording, *injected[-1])
-    scene = survey(recording)
-    starts, ends = np.array([(glitch.start, glitch.end) for glitch in scene.glitches]).T
+    detections = survey(recording)
+    starts, ends = np.array([(glitch.start, glitch.end) for glitch in detections.glitches]).T
     loud = [glitch for glitch in injected if glitch[1] > 12]
     missed = [g for g in loud if not ((starts < g[0] + 3 * g[2] + 200) & (ends > g[0])).any()]
     false = [
         (m.fit.snr, min(injected, key=lambda g, m=m: abs(g[0] - m.fit.arrival)))
-        for m in scene.mergers
+        for m in detections.mergers
     ]
     print(f"{len(starts)} gates and models; missed {missed} of {len(loud)}; false mergers {false}")
-    assert not scene.mergers
+    assert not detections.mergers
     assert not missed
 
 

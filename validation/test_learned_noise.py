@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from merganser.analysis.climb import climb, foothold
-from merganser.analysis.learned_noise import GlitchPopulation
-from merganser.analysis.simulator import CountingSimulator
-from merganser.analysis.steps import Steps
-from merganser.analysis.zoom import Effort, neural_proposals
+from merganser.inference.resumable import Steps
+from merganser.inference.sequential_rounds import Effort, neural_proposals
+from merganser.likelihood.noise_models import GlitchPopulation
+from merganser.likelihood.simulator import CountingSimulator
 from merganser.lisa.glitch import TEST_MASSES
+from merganser.maximize.multistart import find_peaks, start_at
 from merganser.runtime import computing
 from merganser.sampling.chains import Chains
 from merganser.sampling.mixture import Mixture
@@ -29,8 +29,8 @@ def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
     segment = support.segment_of(support.record([source], rng, span=span))
     arrival = support.arrival(source)
     with computing():
-        peaks = climb(
-            foothold(segment, support.fit_near(source, segment), support.default_prior(span)), rng
+        peaks = find_peaks(
+            start_at(segment, support.fit_near(source, segment), support.default_prior(span)), rng
         )
         simulator, modes = peaks.simulator, peaks.modes
         noise = population.draws(segment, peaks.basis, arrival, rng)

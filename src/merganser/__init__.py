@@ -7,10 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from merganser.analysis.model import Model
-    from merganser.analysis.own_simulator import OwnSimulator
-    from merganser.analysis.signals import WaveformEmulator
     from merganser.errors import InputError
+    from merganser.inference.own_simulator import OwnSimulator
     from merganser.output import plots
     from merganser.output.model_file import load_model
     from merganser.output.result import Result, load_result
@@ -21,6 +19,8 @@ if TYPE_CHECKING:
     from merganser.pipeline.searching import search
     from merganser.pipeline.simulation import simulate
     from merganser.pipeline.training import train
+    from merganser.surrogate.model import Model
+    from merganser.surrogate.waveform_emulator import WaveformEmulator
 
 __all__ = [
     "InputError",
@@ -42,10 +42,10 @@ __all__ = [
 
 _HOMES = {
     "InputError": "errors",
-    "Model": "analysis.model",
-    "OwnSimulator": "analysis.own_simulator",
+    "Model": "surrogate.model",
+    "OwnSimulator": "inference.own_simulator",
     "Result": "output.result",
-    "WaveformEmulator": "analysis.signals",
+    "WaveformEmulator": "surrogate.waveform_emulator",
     "calibrate": "pipeline.calibration",
     "config": "pipeline.configuration",
     "export": "pipeline.exporting",

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 from bilby.core import prior as shapes
 
-from merganser.analysis.model import Model, Parameters
-from merganser.analysis.prior import Marginal
 from merganser.lisa.source import Source
 from merganser.output.result import Result
+from merganser.parameters.prior import Marginal
+from merganser.surrogate.model import Model, Parameters
 
 _SHAPES = {
     "uniform": shapes.Uniform,

@@ -12,10 +12,10 @@ from eryn.ensemble import EnsembleSampler
 from eryn.prior import ProbDistContainer
 from jaxtyping import Float
 
-from merganser.analysis.model import Model
-from merganser.analysis.prior import Marginal
 from merganser.arrays import Host
+from merganser.parameters.prior import Marginal
 from merganser.runtime import in_batches
+from merganser.surrogate.model import Model
 
 
 def sampler(model: Model, walkers: int, **options: Any) -> EnsembleSampler:

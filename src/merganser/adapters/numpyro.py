@@ -11,7 +11,7 @@ import numpyro
 from numpyro import distributions
 from numpyro.infer import init_to_value
 
-from merganser.analysis.model import Model
+from merganser.surrogate.model import Model
 
 
 def posterior(model: Model) -> Callable[[], None]:

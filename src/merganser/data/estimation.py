@@ -61,8 +61,8 @@ def _clipped_power(
     """The mean whitened periodogram over frames, without outliers and the emptiest frames."""
 
     def frames(series: Host) -> Host:
-        view = np.lib.stride_tricks.sliding_window_view(series, frame, axis=-1)
-        return view[..., :: frame // 3, :] * signal.windows.hann(frame, sym=False)
+        parameterization = np.lib.stride_tricks.sliding_window_view(series, frame, axis=-1)
+        return parameterization[..., :: frame // 3, :] * signal.windows.hann(frame, sym=False)
 
     exposure = (frames(~segment.missing) ** 2).sum(axis=-1)
     series = fft.irfft(segment.fourier(white))[:, : segment.span.size]

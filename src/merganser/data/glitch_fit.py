@@ -29,7 +29,7 @@ class Explanation(NamedTuple):
     coherent: float
 
 
-class Remedies(NamedTuple):
+class GlitchFits(NamedTuple):
     """A burst, with its best gate and model and what each explains."""
 
     burst: Burst
@@ -49,8 +49,8 @@ class Remedies(NamedTuple):
         return max(self.gated.coherent * (1 if self.single else 0.7), self.modelled.coherent)
 
 
-def fit_remedies(segment: Segment, burst: Burst) -> Remedies:
-    return Remedies(burst, *fit_gate(segment, burst), *fit_model(segment, burst))
+def fit_glitch(segment: Segment, burst: Burst) -> GlitchFits:
+    return GlitchFits(burst, *fit_gate(segment, burst), *fit_model(segment, burst))
 
 
 def fit_gate(segment: Segment, burst: Burst) -> tuple[Gate, Explanation]:

@@ -33,6 +33,14 @@ class Spectrum:
         return np.exp([np.interp(x, knots, values) for values in self.log_ratio])
 
 
+def snr_density(
+    amplitude: Float[Host, "*rows n"], frequency: Float[Host, " n"], noise: Spectrum
+) -> Float[Host, "*rows n"]:
+    """SNR² per unit of log frequency, up to a constant."""
+    weight = np.abs(noise.instrument.transfer(frequency)) ** 2 / noise(frequency)[0]
+    return amplitude**2 * frequency * weight
+
+
 def coloured_noise(
     density: Callable[[Host], Host], size: int, cadence: float, rng: np.random.Generator
 ) -> Float[Host, "rows size"]:

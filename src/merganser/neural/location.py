@@ -95,7 +95,7 @@ class Examples(NamedTuple):
     def split(self, rng: np.random.Generator) -> tuple[Self, ...]:
         """For training and for validation."""
         held_out = rng.random(len(self.weight)) < VALIDATION_SHARE
-        return tuple(self._make(x[rows] for x in self) for rows in (~held_out, held_out))
+        return tuple(type(self)(*(x[rows] for x in self)) for rows in (~held_out, held_out))
 
 
 class Regression(eqx.Module):

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
 
-from merganser.analysis.ranks import combined_p_value, p_values
+from merganser.inference.rank_statistics import combined_p_value, p_values
 
 FORMAT_VERSION = 1
 LEAST_P_VALUE = 0.01

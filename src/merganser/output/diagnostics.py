@@ -8,12 +8,12 @@ import xarray as xr
 from jaxtyping import Float
 from scipy import fft
 
-from merganser.analysis.merger import Findings
-from merganser.analysis.model import Model
 from merganser.arrays import Host
 from merganser.data.segment import Segment
+from merganser.inference.refinement import Findings
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.source import Source
+from merganser.surrogate.model import Model
 
 FORMAT_VERSION = 1
 NOISE_BINS = 120

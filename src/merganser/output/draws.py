@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from merganser.analysis.posterior import Posterior
 from merganser.arrays import Host
+from merganser.inference.posterior import Posterior
 
 FORMAT_VERSION = 1
 #: The unit of every variable that is not an angle.

@@ -5,10 +5,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from merganser.analysis.scene import Scene
 from merganser.data.mitigation import Gate
 from merganser.data.recording import Interval
 from merganser.data.segment import Segment
+from merganser.search.detections import Detections
 
 LIMIT_NOTES = {
     "events": "From {start:.0f} to {end:.0f} s the search stopped at its limit of {most} events. "
@@ -19,12 +19,12 @@ LIMIT_NOTES = {
 
 
 def list_events(
-    scene: Scene, within: Interval = (-np.inf, np.inf)
+    detections: Detections, within: Interval = (-np.inf, np.inf)
 ) -> dict[str, list[dict[str, Any]]]:
     """Those that overlap an interval, in order of time. Mergers are best fits, not posteriors."""
     mergers = [
         {"time": fit.arrival, "snr": fit.snr, "waveform": fit.waveform.name, **fit.source._asdict()}
-        for fit in (merger.fit for merger in scene.mergers)
+        for fit in (merger.fit for merger in detections.mergers)
         if within[0] <= fit.arrival <= within[1]
     ]
     glitches = [
@@ -34,17 +34,17 @@ def list_events(
             if isinstance(glitch, Gate)
             else {"treatment": "model", "decay": float(glitch.decay)}
         )
-        for glitch in sorted(scene.glitches, key=lambda glitch: glitch.start)
+        for glitch in sorted(detections.glitches, key=lambda glitch: glitch.start)
         if glitch.start < within[1] and glitch.end > within[0]
     ]
     gaps = [
         {"start": start, "end": end}
-        for start, end in scene.residual.gaps
+        for start, end in detections.residual.gaps
         if start < within[1] and end > within[0]
     ]
     limits = [
         each._asdict() | {"note": LIMIT_NOTES[each.limit].format(**each._asdict())}
-        for each in sorted(scene.limits, key=lambda each: each.start)
+        for each in sorted(detections.limits, key=lambda each: each.start)
         if each.start < within[1] and each.end > within[0]
     ]
     return {"mergers": mergers, "glitches": glitches, "gaps": gaps, "limits": limits}

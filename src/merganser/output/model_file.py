@@ -10,12 +10,12 @@ from typing import Any, BinaryIO
 import h5py
 import numpy as np
 
-from merganser.analysis.model import Model
 from merganser.errors import InputError
+from merganser.output.migrations import from_format_4
 from merganser.output.trees import restore, store
+from merganser.surrogate.model import Model
 
-#: Format 2 lacks the fields that have defaults, and 3 the checksum. Both read as they are.
-OLDEST_FORMAT, FIRST_WITH_CHECKSUM, FORMAT_VERSION = 2, 4, 4
+OLDEST_FORMAT, FORMAT_VERSION = 4, 5
 MOST_BYTES = 2**32
 
 
@@ -31,7 +31,11 @@ def save_model(target: Path | BinaryIO, model: Model, settings: str) -> None:
 def load_model(path: str | Path) -> Model:
     """A model that `train` or `infer` wrote."""
     with _opened(path) as file:
-        return restore(file["model"], Model)
+        if file.attrs["format_version"] == FORMAT_VERSION:
+            return restore(file["model"], Model)
+        with h5py.File.in_memory() as copy:
+            file.copy("model", copy)
+            return restore(from_format_4(copy["model"]), Model)
 
 
 def load_model_settings(path: str | Path) -> dict[str, Any]:
@@ -49,8 +53,7 @@ def _opened(path: str | Path) -> Iterator[h5py.File]:
                     f"{path} has model format {stored}, and this merganser reads {OLDEST_FORMAT} "
                     f"to {FORMAT_VERSION}. Use the version that wrote it, or run again."
                 )
-            checksum = _checksum(file)
-            if stored >= FIRST_WITH_CHECKSUM and checksum != _text(file.attrs["sha256"]):
+            if _checksum(file) != _text(file.attrs["sha256"]):
                 raise ValueError("it has changed since it was written")
             yield file
     except InputError:

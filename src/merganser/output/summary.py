@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from merganser.analysis.checks import Check
-from merganser.analysis.merger import Findings
-from merganser.analysis.posterior import Posterior
-from merganser.analysis.prior import Prior
 from merganser.arrays import Host
+from merganser.inference.checks import Check
+from merganser.inference.posterior import Posterior
+from merganser.inference.refinement import Findings
 from merganser.output.draws import unwrap
 from merganser.output.sky import credible_region
+from merganser.parameters.prior import Prior
 from merganser.sampling.importance import efficiency
 
 FORMAT_VERSION = 1

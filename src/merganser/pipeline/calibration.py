@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.constants import day as DAY
 
-from merganser.analysis.matched_filter import MatchedFilter
-from merganser.analysis.merger import Findings
-from merganser.analysis.ranks import truth_ranks
-from merganser.analysis.survey import Survey
 from merganser.data.recording import Recording
 from merganser.data.segment import Segment
 from merganser.errors import InputError
+from merganser.inference.rank_statistics import truth_ranks
+from merganser.inference.refinement import Findings
 from merganser.lisa.glitch import TEST_MASSES
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.noise import Spectrum
@@ -26,13 +24,15 @@ from merganser.output.folder import claimed, remove, staged
 from merganser.output.summary import summarise
 from merganser.pipeline.cluster import Cluster, workers
 from merganser.pipeline.configuration import Config, load_settings, to_toml
-from merganser.pipeline.loading import prior_of, scene_of, search_prior_of
+from merganser.pipeline.loading import detections_of, prior_of, search_prior_of
 from merganser.pipeline.planning import Planner
-from merganser.pipeline.searching import survey_scene, wanted_merger
+from merganser.pipeline.searching import find_events, wanted_merger
 from merganser.pipeline.settings import GapSettings, GlitchSettings, Settings, SimulationSettings
 from merganser.pipeline.simulation import draw_streams, setting_of, waveform_of
 from merganser.progress import Progress, silent
 from merganser.runtime import computing
+from merganser.search.iterative_subtraction import IterativeSubtraction
+from merganser.search.matched_filter import MatchedFilter
 
 FILES = ("calibration.png", "calibration.json")
 MOST_INJECTIONS = 100_000
@@ -85,9 +85,13 @@ def prepare(settings: Settings) -> MatchedFilter:
     """The template bank. Settings that no injection could run under are refused here."""
     (span, instrument), rng = setting_of(settings.simulation), np.random.default_rng(0)
     noise = draw_streams([], settings.simulation, span, instrument, waveform_of(settings), rng)
-    scene = scene_of(Recording(span, TO_AET @ noise["obs"], instrument).decimated(), settings)
-    Planner.checked(scene, settings)
-    return Survey(scene, search_prior_of(settings.prior, (span.start, span.end))).filter
+    detections = detections_of(
+        Recording(span, TO_AET @ noise["obs"], instrument).decimated(), settings
+    )
+    Planner.checked(detections, settings)
+    return IterativeSubtraction(
+        detections, search_prior_of(settings.prior, (span.start, span.end))
+    ).filter
 
 
 def run_injection(settings: Settings, number: int) -> Record:
@@ -119,11 +123,11 @@ def _analyse_blind(
     """The truth is used only to rank it, once the posterior exists."""
     size = settings.calibration.model_dump(include={"effective_samples", "chains"})
     settings = settings.model_copy(update={"sampler": settings.sampler.model_copy(update=size)})
-    scene = scene_of(recording, settings)
-    best_snr = survey_scene(scene, settings, silent, bank).best_snr
+    detections = detections_of(recording, settings)
+    best_snr = find_events(detections, settings, silent, bank).best_snr
     findings, ranks, waveform = Findings([]), {}, None
-    if merger := wanted_merger(scene, settings):
-        task = Planner.checked(scene, settings).task(merger)
+    if merger := wanted_merger(detections, settings):
+        task = Planner.checked(detections, settings).task(merger)
         findings, waveform = task.run(silent), merger.fit.waveform
         if findings.posterior:
             ranks = truth_ranks(truth, findings.posterior, task.plan.prior, task.segment, waveform)

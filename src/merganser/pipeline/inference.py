@@ -4,10 +4,10 @@ from functools import partial
 from operator import call
 from pathlib import Path
 
-from merganser.analysis.merger import Findings
-from merganser.analysis.own_simulator import OwnSimulator
 from merganser.data.formats import Data
 from merganser.errors import InputError
+from merganser.inference.own_simulator import OwnSimulator
+from merganser.inference.refinement import Findings
 from merganser.output.events import list_events
 from merganser.output.folder import claimed
 from merganser.output.result import Result, load_result
@@ -15,10 +15,10 @@ from merganser.output.summary import summarise, summarise_all
 from merganser.parallel import Spread, in_turn
 from merganser.pipeline.cluster import Cluster, workers
 from merganser.pipeline.configuration import Config, load_settings
-from merganser.pipeline.loading import load_scene
+from merganser.pipeline.loading import load_detections
 from merganser.pipeline.planning import Planner
 from merganser.pipeline.run_folder import RunFolder
-from merganser.pipeline.searching import survey_once, wanted_merger
+from merganser.pipeline.searching import find_events_once, wanted_merger
 from merganser.pipeline.stages import Stopwatch
 from merganser.progress import Progress, silent
 from merganser.runtime import computing
@@ -55,29 +55,29 @@ def infer(
     overrides = {"likelihood": likelihood, "waveform": waveform, "device": device, "seed": seed}
     stopwatch = Stopwatch(progress)
     settings = load_settings(config, merger="all" if all else time, model=model, **overrides)
-    scene = load_scene(data, settings)
+    detections = load_detections(data, settings)
     with computing(settings.device), workers(cluster, settings.device) as spread:
-        planner = Planner.checked(scene, settings, simulator, spread)
+        planner = Planner.checked(detections, settings, simulator, spread)
         with RunFolder.opened(Path(out), force, data, planner, stopwatch) as folder:
             return _run(planner, folder, in_turn if simulator else spread)
 
 
 def _run(planner: Planner, folder: RunFolder, spread: Spread) -> Result:
     """The pipeline: search the data, analyse the merger, and write what was found."""
-    scene, settings, progress = planner.scene, planner.settings, folder.stopwatch
-    best_snr, templates = survey_once(scene, settings, progress, folder.keep)
-    if settings.merger == "all" and scene.completed:
+    detections, settings, progress = planner.detections, planner.settings, folder.stopwatch
+    best_snr, templates = find_events_once(detections, settings, progress, folder.keep)
+    if settings.merger == "all" and detections.completed:
         return _every_merger(planner, folder, spread, templates)
-    if merger := wanted_merger(scene, settings):
+    if merger := wanted_merger(detections, settings):
         task = planner.task(merger)
         return folder.write_merger(task, task.run(progress, folder.keep), templates)
-    nothing = summarise(Findings([]), best_snr) | list_events(scene)
+    nothing = summarise(Findings([]), best_snr) | list_events(detections)
     return folder.write(Result(folder.path, nothing), templates, {})
 
 
 def _every_merger(planner: Planner, folder: RunFolder, spread: Spread, templates: int) -> Result:
     """Each in a folder of its own. A worker keeps no steps, for it may not share the disk."""
-    mergers, progress = planner.scene.completed, folder.stopwatch
+    mergers, progress = planner.detections.completed, folder.stopwatch
     folders = [folder.of_merger(number + 1) for number in range(len(mergers))]
     for each in folders:
         each.refuse_to_overwrite()
@@ -92,5 +92,7 @@ def _every_merger(planner: Planner, folder: RunFolder, spread: Spread, templates
             own.write_merger(task, findings, templates)
         progress("mergers", done / len(folders))
     results = tuple(load_result(each.path) for each in folders)
-    summary = summarise_all(list_events(planner.scene), {x.folder.name: x.summary for x in results})
+    summary = summarise_all(
+        list_events(planner.detections), {x.folder.name: x.summary for x in results}
+    )
     return folder.write(Result(folder.path, summary, mergers=results), templates, {})

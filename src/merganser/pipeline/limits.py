@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from merganser.analysis.prior import Shape
+from merganser.parameters.prior import Shape
 
 
 class Limits(NamedTuple):

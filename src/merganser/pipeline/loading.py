@@ -5,11 +5,6 @@ from pathlib import Path
 
 from scipy.constants import day as DAY
 
-from merganser.analysis.learned_noise import GlitchPopulation
-from merganser.analysis.matched_filter import CHUNK
-from merganser.analysis.prior import Marginal, Prior
-from merganser.analysis.scene import REACH, Scene, Setup
-from merganser.analysis.zoom import Effort
 from merganser.data.conditioning import Band
 from merganser.data.formats import Data, open_data
 from merganser.data.mojito import read_orbit_file
@@ -18,6 +13,8 @@ from merganser.data.rows import working_grid
 from merganser.data.screening import screen
 from merganser.data.tables import read_spectrum
 from merganser.errors import InputError
+from merganser.inference.sequential_rounds import Effort
+from merganser.likelihood.noise_models import GlitchPopulation
 from merganser.lisa.ephemeris import AnalyticOrbits, Ephemeris
 from merganser.lisa.instrument import Generation, Instrument
 from merganser.lisa.noise import Spectrum
@@ -25,9 +22,12 @@ from merganser.lisa.signal import Span
 from merganser.lisa.source import Binary
 from merganser.lisa.waveform import WAVEFORMS
 from merganser.neural.surrogate import Architecture
+from merganser.parameters.prior import Marginal, Prior
 from merganser.pipeline.limits import Entry
 from merganser.pipeline.settings import MOST_CHAINS, NoiseSettings, PriorSettings, Settings
 from merganser.runtime import platform
+from merganser.search.detections import REACH, Detections, Setup
+from merganser.search.matched_filter import CHUNK
 
 GENERATIONS: dict[object, Generation] = {1.5: "1.5", 2: "2"}
 #: A merger that is asked for by time may lie this far from it (s).
@@ -35,14 +35,14 @@ TIME_TOLERANCE = 7200.0
 LONGEST_WARNING = 31 * DAY
 
 
-def load_scene(data: Data, settings: Settings) -> Scene:
+def load_detections(data: Data, settings: Settings) -> Detections:
     """Read as much of the data as the job needs, and screen it. Nothing is found in it yet."""
     options = settings.data
     generation, orbits = GENERATIONS.get(options.tdi_generation), orbits_of(options.orbits)
     with open_data(data, generation, orbits) as file:
         extent, wanted = _times_needed(working_grid(file.span), settings)
         recording = file.read(*wanted)
-    return scene_of(recording, settings, extent)
+    return detections_of(recording, settings, extent)
 
 
 def _times_needed(span: Span, settings: Settings) -> tuple[Interval, Interval]:
@@ -65,7 +65,9 @@ def _times_needed(span: Span, settings: Settings) -> tuple[Interval, Interval]:
     return (span.start, span.end), (centre - reach, last)
 
 
-def scene_of(recording: Recording, settings: Settings, extent: Interval | None = None) -> Scene:
+def detections_of(
+    recording: Recording, settings: Settings, extent: Interval | None = None
+) -> Detections:
     options, noise = settings.data, settings.noise
     band = screen(recording, options.band, needs_noise=noise.model == "estimated")
     if (channels := len(options.channels)) > len(recording.channels):
@@ -73,14 +75,14 @@ def scene_of(recording: Recording, settings: Settings, extent: Interval | None =
     spectrum = spectrum_of(settings, recording.instrument, band)
     window = options.before_merger + min(options.after_merger, 0), max(options.after_merger, 0)
     setup = Setup(band, *window, spectrum, channels, WAVEFORMS.get(settings.waveform))
-    scene = Scene(recording, setup, extent)
-    (start, end), times = merger_times(scene, settings), settings.prior.coalescence_time
+    detections = Detections(recording, setup, extent)
+    (start, end), times = merger_times(detections, settings), settings.prior.coalescence_time
     if isinstance(times, Entry) and not settings.model and (times.high < start or times.low > end):
         raise InputError(
             f"[prior] coalescence_time misses the times of the data, {start:.0f} to {end:.0f} s. "
             "For a merger after their end, give its --time."
         )
-    return scene
+    return detections
 
 
 def spectrum_of(settings: Settings, instrument: Instrument, band: Band) -> Spectrum | None:
@@ -90,9 +92,9 @@ def spectrum_of(settings: Settings, instrument: Instrument, band: Band) -> Spect
     return None if settings.noise.model == "estimated" else Spectrum(instrument)
 
 
-def merger_times(scene: Scene, settings: Settings) -> Interval:
+def merger_times(detections: Detections, settings: Settings) -> Interval:
     """When the merger may be: in the data, or up to twice as long after them as `--time` says."""
-    (start, end), time = scene.extent, settings.merger
+    (start, end), time = detections.extent, settings.merger
     if isinstance(time, str) or time < end:
         return start, end
     return start, end + 2 * max(time - end, TIME_TOLERANCE)

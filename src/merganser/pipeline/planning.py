@@ -5,18 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from merganser.analysis.climb import Fit
-from merganser.analysis.learned_noise import OffSource
-from merganser.analysis.merger import Findings, Plan, analyse_merger
-from merganser.analysis.own_simulator import OwnSimulator
-from merganser.analysis.scene import Merger, Scene
 from merganser.data.segment import Segment
 from merganser.errors import InputError
+from merganser.inference.own_simulator import OwnSimulator
+from merganser.inference.refinement import Findings, Plan, analyse_merger
+from merganser.likelihood.noise_models import OffSource
+from merganser.maximize.multistart import Fit
 from merganser.parallel import Spread, in_turn
 from merganser.pipeline.loading import effort_of, merger_times, population_of, prior_of
 from merganser.pipeline.settings import Settings
 from merganser.pipeline.stored_model import covering_model
 from merganser.progress import Keep, Progress, forget
+from merganser.search.detections import Detections, Merger
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,16 @@ class Task:
 
 @dataclass(frozen=True)
 class Planner:
-    """The plan that a scene's mergers share."""
+    """The plan that a file's mergers share."""
 
-    scene: Scene
+    detections: Detections
     settings: Settings
     plan: Plan
 
     @classmethod
     def checked(
         cls,
-        scene: Scene,
+        detections: Detections,
         settings: Settings,
         own: OwnSimulator | None = None,
         spread: Spread = in_turn,
@@ -52,8 +52,11 @@ class Planner:
         """Refuses what cannot be combined, before any time is spent on the search."""
         if settings.model and settings.merger == "all":
             raise InputError("A model covers one epoch, so it cannot take --all. Give one of them.")
-        effort, prior = effort_of(settings), prior_of(settings.prior, merger_times(scene, settings))
-        plan = Plan(prior, settings.likelihood, effort, model=covering_model(settings, scene))
+        effort, prior = (
+            effort_of(settings),
+            prior_of(settings.prior, merger_times(detections, settings)),
+        )
+        plan = Plan(prior, settings.likelihood, effort, model=covering_model(settings, detections))
         if own is not None:
             _check_own(own, settings)
             design = effort.architecture.design
@@ -61,14 +64,14 @@ class Planner:
             architecture = replace(effort.architecture, design=design, corrected=True)
             effort = replace(effort, architecture=architecture)
             plan = replace(plan, effort=effort, own=own, spread=spread)
-        return cls(scene, settings, plan)
+        return cls(detections, settings, plan)
 
     def task(self, merger: Merger) -> Task:
-        scene, noise = self.scene, self.settings.noise
+        detections, noise = self.detections, self.settings.noise
         off_source = noise.learn == "off_source"
-        learned = OffSource(scene.off_source(merger)) if off_source else population_of(noise)
+        learned = OffSource(detections.off_source(merger)) if off_source else population_of(noise)
         plan = replace(self.plan, learned=learned)
-        return Task(scene.around(merger), merger.fit, plan, self.settings.seed)
+        return Task(detections.around(merger), merger.fit, plan, self.settings.seed)
 
 
 def _check_own(own: OwnSimulator, settings: Settings) -> None:

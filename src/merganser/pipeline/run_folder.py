@@ -9,9 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from merganser.analysis.merger import Findings
-from merganser.analysis.scene import REACH
 from merganser.data.formats import Data
+from merganser.inference.refinement import Findings
 from merganser.output.checkpoints import Checkpoints, discard_checkpoints
 from merganser.output.diagnostics import diagnose
 from merganser.output.draws import as_tree
@@ -26,6 +25,7 @@ from merganser.pipeline.planning import Planner, Task
 from merganser.pipeline.stages import Stopwatch
 from merganser.pipeline.truth import find_truth
 from merganser.runtime import platform
+from merganser.search.detections import REACH
 
 FILES = (
     "posterior.nc",
@@ -131,24 +131,27 @@ class RunFolder:
 
     def _setting(self, task: Task) -> dict[str, Any]:
         """What surrounds a merger, and what was assumed of it."""
-        scene, span, fit = self.planner.scene, task.segment.span, task.fit
-        neighbours = list_events(scene, (span.start, max(span.end + REACH, fit.arrival)))
-        return list_events(scene, (span.start, span.end)) | {
+        detections, span, fit = self.planner.detections, task.segment.span, task.fit
+        neighbours = list_events(detections, (span.start, max(span.end + REACH, fit.arrival)))
+        return list_events(detections, (span.start, span.end)) | {
             "mergers": neighbours["mergers"],
             "time": fit.arrival,
             "window": [span.start, span.end],
             "waveform": fit.waveform.name,
-            "notes": [MOVED] * (not scene.setup.waveform and bool(fit.waveform.higher)),
+            "notes": [MOVED] * (not detections.setup.waveform and bool(fit.waveform.higher)),
             "prior": describe_prior(task.plan.prior),
         }
 
 
 def _inputs(planner: Planner) -> list[Any]:
-    """All that a job's steps depend on, as buffers. The scene is not yet searched."""
-    scene, settings = planner.scene, planner.settings
-    span, instrument = scene.residual.span, scene.residual.instrument
-    arrays = [scene.residual.channels, *instrument.orbits.at(np.linspace(span.start, span.end))]
-    arrays += [scene.setup.spectrum.log_ratio] if scene.setup.spectrum else []
-    texts = to_toml(settings), str((span, scene.extent, instrument.generation, platform()))
+    """All that a job's steps depend on, as buffers. The data are not yet searched."""
+    detections, settings = planner.detections, planner.settings
+    span, instrument = detections.residual.span, detections.residual.instrument
+    arrays = [
+        detections.residual.channels,
+        *instrument.orbits.at(np.linspace(span.start, span.end)),
+    ]
+    arrays += [detections.setup.spectrum.log_ratio] if detections.setup.spectrum else []
+    texts = to_toml(settings), str((span, detections.extent, instrument.generation, platform()))
     model = [Path(settings.model).read_bytes()] if settings.model else []
     return [*map(np.ascontiguousarray, arrays), *(text.encode() for text in texts), *model]

@@ -4,10 +4,6 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from merganser.analysis.matched_filter import LONGEST_TEMPLATE, MatchedFilter
-from merganser.analysis.scene import REACH, LimitReached, Merger, Scene
-from merganser.analysis.settling import settle
-from merganser.analysis.survey import Survey
 from merganser.data.formats import Data
 from merganser.data.mitigation import Mitigation
 from merganser.data.recording import Recording
@@ -18,7 +14,7 @@ from merganser.pipeline.configuration import Config, load_settings
 from merganser.pipeline.limits import Entry
 from merganser.pipeline.loading import (
     TIME_TOLERANCE,
-    load_scene,
+    load_detections,
     merger_times,
     population_of,
     search_prior_of,
@@ -26,6 +22,10 @@ from merganser.pipeline.loading import (
 from merganser.pipeline.settings import Settings
 from merganser.progress import Keep, Progress, silent
 from merganser.runtime import computing
+from merganser.search.detections import REACH, Detections, LimitReached, Merger
+from merganser.search.global_refit import refit_all
+from merganser.search.iterative_subtraction import IterativeSubtraction
+from merganser.search.matched_filter import LONGEST_TEMPLATE, MatchedFilter
 
 
 def search(
@@ -42,10 +42,10 @@ def search(
     >>> [merger["time"] for merger in search("sangria.h5")["mergers"]]
     """
     settings = load_settings(config, merger="all", device=device)
-    scene = load_scene(data, settings)
+    detections = load_detections(data, settings)
     with new_file(Path(out), force) if out else BytesIO() as file, computing(settings.device):
-        survey_scene(scene, settings, progress)
-        events = {"format_version": FORMAT_VERSION, **list_events(scene)}
+        find_events(detections, settings, progress)
+        events = {"format_version": FORMAT_VERSION, **list_events(detections)}
         file.write(as_json(events))
     return events
 
@@ -57,60 +57,71 @@ class Searched(NamedTuple):
     templates: int
 
 
-def survey_once(scene: Scene, settings: Settings, progress: Progress, keep: Keep) -> Searched:
-    """`survey_scene`, unless an interrupted run has kept what that found."""
+def find_events_once(
+    detections: Detections, settings: Settings, progress: Progress, keep: Keep
+) -> Searched:
+    """`find_events`, unless an interrupted run has kept what that found."""
 
     def work() -> tuple[Any, ...]:
-        searched = survey_scene(scene, settings, progress)
-        return searched, scene.residual, scene.mergers, scene.glitches, scene.limits
+        searched = find_events(detections, settings, progress)
+        return (
+            searched,
+            detections.residual,
+            detections.mergers,
+            detections.glitches,
+            detections.limits,
+        )
 
     kind = tuple[Searched, Recording, list[Merger], list[Mitigation], list[LimitReached]]
-    searched, scene.residual, scene.mergers, scene.glitches, scene.limits = keep(
-        kind, work, scene.residual.instrument
+    searched, detections.residual, detections.mergers, detections.glitches, detections.limits = (
+        keep(kind, work, detections.residual.instrument)
     )
     return searched
 
 
-def survey_scene(
-    scene: Scene, settings: Settings, progress: Progress, bank: MatchedFilter | None = None
+def find_events(
+    detections: Detections,
+    settings: Settings,
+    progress: Progress,
+    bank: MatchedFilter | None = None,
 ) -> Searched:
-    """Find the mergers and glitches, near the time asked for if any, and let them settle."""
-    span, times = scene.residual.span, merger_times(scene, settings)
-    start, end, early = span.start, span.end, times[1] > scene.extent[1]
+    """Find the mergers and glitches, near the time asked for if any, and refit them together."""
+    span, times = detections.residual.span, merger_times(detections, settings)
+    start, end, early = span.start, span.end, times[1] > detections.extent[1]
     if not isinstance(time := settings.merger, str):
-        reach = REACH + scene.setup.before_merger
+        reach = REACH + detections.setup.before_merger
         start, end = max(start, min(time, end) - reach), min(end, time + reach)
     if end == span.end:
         # A merger just after the end leaves its inspiral in the data.
         end += 0.9 * LONGEST_TEMPLATE
     progress("search", 0.0)
-    survey = Survey(scene, search_prior_of(settings.prior, times), bank)
+    subtraction = IterativeSubtraction(detections, search_prior_of(settings.prior, times), bank)
     time_left = (times[1] - span.end) / 2
     # A loud inspiral would pass for glitches, and a loud glitch would hide a weak inspiral.
     if early:
-        survey.seek_inspiral(time_left)
-    survey.run(start, end, progress)
-    if early and not choose_merger(scene, time):
-        survey.seek_inspiral(time_left)
-    settle(scene, population_of(settings.noise), progress)
-    return Searched(survey.best_snr, survey.filter.templates)
+        subtraction.seek_inspiral(time_left)
+    subtraction.run(start, end, progress)
+    if early and not choose_merger(detections, time):
+        subtraction.seek_inspiral(time_left)
+    refit_all(detections, population_of(settings.noise), progress)
+    return Searched(subtraction.best_snr, subtraction.filter.templates)
 
 
-def wanted_merger(scene: Scene, settings: Settings) -> Merger | None:
+def wanted_merger(detections: Detections, settings: Settings) -> Merger | None:
     """The one that the settings ask for. A stored model asks for the loudest at its own epoch."""
     times = settings.prior.coalescence_time
     if not (settings.model and settings.merger == "loudest" and isinstance(times, Entry)):
-        return choose_merger(scene, settings.merger)
+        return choose_merger(detections, settings.merger)
     low, high = times.low - TIME_TOLERANCE, times.high + TIME_TOLERANCE
-    near = [merger for merger in scene.completed if low < merger.fit.arrival < high]
+    near = [merger for merger in detections.completed if low < merger.fit.arrival < high]
     return max(near, key=lambda merger: merger.fit.snr, default=None)
 
 
-def choose_merger(scene: Scene, which: str | float) -> Merger | None:
+def choose_merger(detections: Detections, which: str | float) -> Merger | None:
     """The loudest merger in the data, or the nearest to a time."""
     if isinstance(which, str):
-        return max(scene.completed, key=lambda merger: merger.fit.snr, default=None)
-    time_left = which - scene.residual.span.end
-    mergers = scene.completed if time_left < 0 else scene.mergers
+        return max(detections.completed, key=lambda merger: merger.fit.snr, default=None)
+    time_left = which - detections.residual.span.end
+    mergers = detections.completed if time_left < 0 else detections.mergers
     near = [m for m in mergers if abs(m.fit.arrival - which) < max(TIME_TOLERANCE, time_left)]
     return min(near, key=lambda merger: abs(merger.fit.arrival - which), default=None)

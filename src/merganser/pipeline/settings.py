@@ -16,10 +16,10 @@ from pydantic import (
     model_validator,
 )
 
-from merganser.analysis.prior import ISOTROPIC, Shape
 from merganser.annotations import choices
 from merganser.lisa.ephemeris import OrbitModel
 from merganser.neural.surrogate import HIGHEST_DEGREE, Design
+from merganser.parameters.prior import ISOTROPIC, Shape
 from merganser.pipeline.limits import Entry, Limits, read_entry
 from merganser.runtime import Device
 

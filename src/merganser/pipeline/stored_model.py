@@ -2,29 +2,29 @@
 
 import numpy as np
 
-from merganser.analysis.model import Model
-from merganser.analysis.prior import Prior
-from merganser.analysis.scene import Scene
 from merganser.errors import InputError
 from merganser.output.model_file import load_model
+from merganser.parameters.prior import Prior
 from merganser.pipeline.configuration import settings_of_model
 from merganser.pipeline.settings import Settings
+from merganser.search.detections import Detections
+from merganser.surrogate.model import Model
 
 #: How far a spacecraft may lie from where the model has it, beside the others (light seconds).
 ORBIT_TOLERANCE = 1e-3
 
 
-def covering_model(settings: Settings, scene: Scene) -> Model | None:
+def covering_model(settings: Settings, detections: Detections) -> Model | None:
     """The settings' model, if they name one, once it is known to suit them and the data."""
     if not settings.model:
         return None
     model = load_model(settings.model)
-    if model.modes is not None or model.nodes is None:
+    if model.modes is not None:
         raise InputError(
             f"{settings.model} is from `infer`, and knows one merger alone. "
             "Give --model a file from `merganser train`."
         )
-    if difference := _other_setting(settings) or _other_data(model, scene):
+    if difference := _other_setting(settings) or _other_data(model, detections):
         raise InputError(
             f"{settings.model} was trained {difference}. Train a model that fits, or drop --model."
         )
@@ -54,9 +54,12 @@ def _other_setting(settings: Settings) -> str | None:
     return None
 
 
-def _other_data(model: Model, scene: Scene) -> str | None:
-    assert model.nodes
-    span, instrument, times = scene.residual.span, scene.residual.instrument, model.prior[-1]
+def _other_data(model: Model, detections: Detections) -> str | None:
+    span, instrument, times = (
+        detections.residual.span,
+        detections.residual.instrument,
+        model.prior[-1],
+    )
     if instrument.generation != model.nodes.generation:
         return f"on TDI {model.nodes.generation}, and the data are TDI {instrument.generation}"
     if not np.isclose(span.cadence, cadence := model.nodes.span.cadence):

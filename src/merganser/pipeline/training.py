@@ -13,14 +13,11 @@ import h5py
 import jax
 import numpy as np
 
-from merganser.analysis.fitting import narrows
-from merganser.analysis.reuse import frame_prior, learn_prior, simulate_prior
-from merganser.analysis.signals import WaveformEmulator
-from merganser.analysis.simulator import Simulated, Simulator
 from merganser.data.recording import Recording, decimation
 from merganser.data.screening import usable_band
 from merganser.data.segment import Segment
 from merganser.errors import InputError
+from merganser.likelihood.simulator import Simulated, Simulator
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.signal import Span
 from merganser.output.folder import claimed, new_file, staged, writing_in
@@ -35,6 +32,9 @@ from merganser.pipeline.settings import Settings
 from merganser.pipeline.simulation import setting_of, waveform_of
 from merganser.progress import Progress, silent
 from merganser.runtime import computing
+from merganser.surrogate.adaptation import narrows
+from merganser.surrogate.amortized import frame_prior, learn_prior, simulate_prior
+from merganser.surrogate.waveform_emulator import WaveformEmulator
 
 BATCH = 2000
 #: A merger reaches the constellation within this of its time at the barycentre (s).

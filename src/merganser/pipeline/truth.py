@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from merganser.analysis.posterior import Posterior
-from merganser.analysis.ranks import truth_ranks
 from merganser.data.catalogue import to_source
 from merganser.data.formats import Data
 from merganser.data.ldc import read_catalogue
+from merganser.inference.posterior import Posterior
+from merganser.inference.rank_statistics import truth_ranks
 from merganser.lisa.source import Source
 from merganser.output.diagnostics import Truth
 from merganser.pipeline.loading import TIME_TOLERANCE

@@ -1,7 +1,7 @@
-"""Two sets of coordinates for one space. What is narrow or curved in one may be easy in the other.
+"""Two parameterizations of one space. What is narrow or curved in one may be easy in the other.
 
-A point of a view may stand for several positions, one on each of the atlas's sheets. Chains move
-among points, under the mean density of their sheets.
+A point of a parameterization may stand for several positions, one on each of the atlas's sheets.
+Chains move among points, under the mean density of their sheets.
 """
 
 from abc import abstractmethod
@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float
 from merganser.arrays import Array, Host
 from merganser.runtime import in_batches
 
-VIEWS = 2
+PARAMETERIZATIONS = 2
 #: The period of a coordinate that has none.
 APERIODIC = 1e30
 
@@ -28,11 +28,11 @@ class Atlas(eqx.Module):
     sheets: eqx.AbstractClassVar[int]
 
     @abstractmethod
-    def enter(self, position: Point, view: Array) -> tuple[Point, Array]:
+    def enter(self, position: Point, parameterization: Array) -> tuple[Point, Array]:
         """The folded point, and a number of turns that picks the sheet of positions near it."""
 
     @abstractmethod
-    def leave(self, point: Point, turns: Array, view: Array) -> tuple[Point, Array]:
+    def leave(self, point: Point, turns: Array, parameterization: Array) -> tuple[Point, Array]:
         """The position, and the log of the volume of all sheets over the point's."""
 
     @abstractmethod
@@ -40,43 +40,50 @@ class Atlas(eqx.Module):
         """The same point, `count` sheets on."""
 
     @abstractmethod
-    def torus(self, view: Array) -> tuple[Point, Point]:
+    def torus(self, parameterization: Array) -> tuple[Point, Point]:
         """The centre and the period of each coordinate."""
 
     @abstractmethod
-    def image(self, point: Point, view: Array, index: Array) -> Point:
+    def image(self, point: Point, parameterization: Array, index: Array) -> Point:
         """One of a group of maps that preserve volume. Index 0 is the identity."""
 
     @abstractmethod
-    def blocks(self, view: int) -> Bool[Host, "3 n"]:
+    def blocks(self, parameterization: int) -> Bool[Host, "3 n"]:
         """Three sets of coordinates that are often almost independent of the rest."""
 
-    def fold(self, point: Point, view: Array) -> Point:
-        centre, period = self.torus(view)
+    def fold(self, point: Point, parameterization: Array) -> Point:
+        centre, period = self.torus(parameterization)
         return point - period * jnp.round((point - centre) / period)
 
 
-def enter(atlas: Atlas, positions: Float[Host, "rows n"], view: int = 0) -> tuple[Host, Host]:
+def enter(
+    atlas: Atlas, positions: Float[Host, "rows n"], parameterization: int = 0
+) -> tuple[Host, Host]:
     """Many points, with their turns."""
-    shared = jax.device_put((atlas, np.array(view)))
+    shared = jax.device_put((atlas, np.array(parameterization)))
     return in_batches(lambda rows: _enter(*shared, rows), positions, size=512)
 
 
 def leave(
-    atlas: Atlas, points: Float[Host, "rows n"], turns: Float[Host, " rows"], view: int = 0
+    atlas: Atlas,
+    points: Float[Host, "rows n"],
+    turns: Float[Host, " rows"],
+    parameterization: int = 0,
 ) -> tuple[Host, Host]:
     """Many positions and log volumes. A point that folding would move gets no volume."""
-    shared = jax.device_put((atlas, np.array(view)))
+    shared = jax.device_put((atlas, np.array(parameterization)))
     return in_batches(lambda *rows: _leave(*shared, *rows), points, turns, size=512)
 
 
 @jax.jit
-def _enter(atlas: Atlas, view: Array, positions: Array) -> tuple[Array, Array]:
-    return jax.vmap(atlas.enter, (0, None))(positions, view)
+def _enter(atlas: Atlas, parameterization: Array, positions: Array) -> tuple[Array, Array]:
+    return jax.vmap(atlas.enter, (0, None))(positions, parameterization)
 
 
 @jax.jit
-def _leave(atlas: Atlas, view: Array, points: Array, turns: Array) -> tuple[Array, Array]:
-    positions, log_volume = jax.vmap(atlas.leave, (0, 0, None))(points, turns, view)
-    inside = (jax.vmap(atlas.fold, (0, None))(points, view) == points).all(axis=1)
+def _leave(
+    atlas: Atlas, parameterization: Array, points: Array, turns: Array
+) -> tuple[Array, Array]:
+    positions, log_volume = jax.vmap(atlas.leave, (0, 0, None))(points, turns, parameterization)
+    inside = (jax.vmap(atlas.fold, (0, None))(points, parameterization) == points).all(axis=1)
     return positions, jnp.where(inside, log_volume, -jnp.inf)

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from merganser.arrays import Host
 from merganser.runtime import in_batches, platform
-from merganser.sampling.atlas import VIEWS, enter, leave
+from merganser.sampling.atlas import PARAMETERIZATIONS, enter, leave
 from merganser.sampling.importance import efficiency, resample
 from merganser.sampling.kernel import JUMPS, Tally, Tuning, block_masks, run_block
 from merganser.sampling.mixture import Mixture
@@ -23,8 +23,8 @@ CHAINS_PER_BATCH = 32
 DRAWS_PER_BLOCK = 16
 #: A stage of adaptation takes so many draws in all, and at least so many from each chain.
 STAGE_DRAWS, LEAST_EACH = 4096, 64
-#: A view gets three transitions in four if its mixture fits better by this much (nat).
-VIEW_MARGIN = 1.0
+#: A parameterization gets three transitions in four if its mixture fits better by this much (nat).
+PREFERENCE_MARGIN = 1.0
 #: In adapting a step, a divergence counts as this many rejections.
 DIVERGENCE_COST = 25
 TRAJECTORY_LENGTH = 1.5  # in standard deviations of a component
@@ -35,7 +35,7 @@ class NoSupportError(RuntimeError):
 
 
 class Run(NamedTuple):
-    """Draws, the share of transitions that diverged in the better view, and the NaN densities."""
+    """Draws, the lesser of the parameterizations' shares of divergences, and the NaN densities."""
 
     draws: Float[Host, "chains draws n"]
     divergent_share: float
@@ -65,7 +65,7 @@ class Chains:
     tunings: tuple[Tuning, ...]
     temperature: float
     positions: Float[Host, "chains n"]
-    views: Int[Host, " block"]
+    schedule: Int[Host, " block"]
     anchors: int
     evaluations: int
 
@@ -89,16 +89,18 @@ class Chains:
 
         size = COMPONENTS if len(modes.turns) <= COMPONENTS // 2 else MOST_COMPONENTS
 
-        def tuning(view: int) -> Tuning:
-            rough = modes.seen_in(atlas, view, rng).widened(width)
-            spares = rng.choice(enter(atlas, positions, view)[0], size - len(rough.mean))
+        def tuning(parameterization: int) -> Tuning:
+            rough = modes.seen_in(atlas, parameterization, rng).widened(width)
+            spares = rng.choice(
+                enter(atlas, positions, parameterization)[0], size - len(rough.mean)
+            )
             factor = np.concatenate([rough.factor, rough.factor[rough.log_terms(spares).argmax(1)]])
             mixture = Mixture.build(np.ones(size), np.vstack([rough.mean, spares]), factor)
             leapfrogs = np.array(6 if target.differentiable else 1)
-            mixtures = tuple(map(mixture.marginal, block_masks(atlas, view)))
+            mixtures = tuple(map(mixture.marginal, block_masks(atlas, parameterization)))
             return Tuning(mixtures, np.full(size, 0.15), leapfrogs)
 
-        tunings = tuple(map(tuning, range(VIEWS)))
+        tunings = tuple(map(tuning, range(PARAMETERIZATIONS)))
         return cls(
             target, tunings, temperature, positions, _schedule(0.0), len(modes.turns), len(usable)
         )
@@ -134,27 +136,27 @@ class Chains:
     def refitted(
         self, positions: Float[Host, "rows n"], rng: np.random.Generator, passes: int = 1
     ) -> Self:
-        """Fit each view's mixtures to some draws, and favour the view that fits them better."""
+        """Fit each parameterization's mixtures to some draws, and favour the one that fits."""
         tunings, fits, atlas = [], [], self.target.atlas
         kept = self.anchors, *[self.anchors * self._crowded] * 3
-        for view, tuning in enumerate(self.tunings):
-            (points, turns), mixtures = enter(atlas, positions, view), tuning.mixtures
+        for parameterization, tuning in enumerate(self.tunings):
+            (points, turns), mixtures = enter(atlas, positions, parameterization), tuning.mixtures
             for _ in range(passes):
                 mixtures = tuple(
                     mixture.refit(points[:, mask], anchors, rng)
                     for mixture, mask, anchors in zip(
-                        mixtures, block_masks(atlas, view), kept, strict=True
+                        mixtures, block_masks(atlas, parameterization), kept, strict=True
                     )
                 )
             tunings.append(tuning._replace(mixtures=mixtures))
-            log_volume = leave(atlas, points[::8], turns[::8], view)[1]
+            log_volume = leave(atlas, points[::8], turns[::8], parameterization)[1]
             fits.append(np.median(mixtures[0].log_prob(points[::8]) - log_volume))
-        return replace(self, tunings=tuple(tunings), views=_schedule(fits[0] - fits[1]))
+        return replace(self, tunings=tuple(tunings), schedule=_schedule(fits[0] - fits[1]))
 
     def run(self, draws: int, rng: np.random.Generator) -> tuple[Self, Run]:
         """Take at least `draws` more from each chain, with the tuning fixed."""
         chains, kept, tally = self._advance(draws, rng)
-        share = np.min(tally.divergent.sum(axis=1) / np.bincount(self.views)) * DRAWS_PER_BLOCK
+        share = np.min(tally.divergent.sum(axis=1) / np.bincount(self.schedule)) * DRAWS_PER_BLOCK
         share /= kept.shape[0] * kept.shape[1]
         return chains, Run(kept, float(share), int(tally.not_a_number.sum()))
 
@@ -162,13 +164,19 @@ class Chains:
         self, draws: int, rng: np.random.Generator
     ) -> tuple[Self, Float[Host, "chains draws n"], Tally]:
         shared = jax.device_put(
-            (self.target, self.tunings, np.array(self.temperature, float), self.views)
+            (self.target, self.tunings, np.array(self.temperature, float), self.schedule)
         )
         count = max(1, -(-draws // DRAWS_PER_BLOCK))
         seeds = rng.integers(2**63, size=(len(self.positions), count))
         size = len(seeds) if platform() == "gpu" else CHAINS_PER_BATCH
         kept, tally = in_batches(partial(_run_blocks, shared), seeds, self.positions, size=size)
-        each = 1 + len(JUMPS) + np.mean([self.tunings[view].leapfrogs for view in self.views])
+        each = (
+            1
+            + len(JUMPS)
+            + np.mean(
+                [self.tunings[parameterization].leapfrogs for parameterization in self.schedule]
+            )
+        )
         evaluations = self.evaluations + int(kept.shape[0] * kept.shape[1] * each)
         total = Tally(*(counts.sum(axis=0) for counts in tally))
         return replace(self, positions=kept[:, -1], evaluations=evaluations), kept, total
@@ -188,8 +196,10 @@ class Chains:
 
 
 def _schedule(lead: float) -> Int[Host, " block"]:
-    """The view of each transition in a block, when the first fits better by `lead`."""
-    pattern = [0, 1] if abs(lead) < VIEW_MARGIN else [0, 1, 0, 0] if lead > 0 else [0, 1, 1, 1]
+    """The parameterization of each transition in a block, when the first fits better by `lead`."""
+    pattern = (
+        [0, 1] if abs(lead) < PREFERENCE_MARGIN else [0, 1, 0, 0] if lead > 0 else [0, 1, 1, 1]
+    )
     return np.resize(pattern, DRAWS_PER_BLOCK)
 
 

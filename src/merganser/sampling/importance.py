@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from scipy import special
 
 from merganser.arrays import Host
-from merganser.sampling.atlas import VIEWS, enter, leave
+from merganser.sampling.atlas import PARAMETERIZATIONS, enter, leave
 from merganser.sampling.mixture import Mixture
 from merganser.sampling.target import Target, evaluate
 
@@ -49,19 +49,21 @@ def log_evidence(
 
     Bridge sampling (Meng and Wong 1996) joins posterior draws, given chain after chain with their
     `marginal` log-density, to fresh draws from the mixture that follows them best, of one for
-    each view. The error is the scatter between groups of chains.
+    each parameterization. The error is the scatter between groups of chains.
     """
 
-    def log_ratio(view: int) -> Float[Host, " rows"]:
-        points, turns = enter(target.atlas, positions, view)
-        log_volume = leave(target.atlas, points, turns, view)[1]
-        return log_posterior + log_volume - mixtures[view].log_prob(points)
+    def log_ratio(parameterization: int) -> Float[Host, " rows"]:
+        points, turns = enter(target.atlas, positions, parameterization)
+        log_volume = leave(target.atlas, points, turns, parameterization)[1]
+        return log_posterior + log_volume - mixtures[parameterization].log_prob(points)
 
-    view, from_chains = min(enumerate(map(log_ratio, range(VIEWS))), key=lambda x: np.median(x[1]))
-    fresh = mixtures[view].draw(len(positions), rng)
-    placed, log_volume = leave(target.atlas, fresh, np.zeros(len(fresh)), view)
+    parameterization, from_chains = min(
+        enumerate(map(log_ratio, range(PARAMETERIZATIONS))), key=lambda x: np.median(x[1])
+    )
+    fresh = mixtures[parameterization].draw(len(positions), rng)
+    placed, log_volume = leave(target.atlas, fresh, np.zeros(len(fresh)), parameterization)
     from_mixture = np.asarray(evaluate(target, placed).marginal) + log_volume
-    from_mixture -= mixtures[view].log_prob(fresh)
+    from_mixture -= mixtures[parameterization].log_prob(fresh)
     from_mixture[np.isnan(from_mixture)] = -np.inf
 
     def estimate(rows: Int[Host, " picked"]) -> float:

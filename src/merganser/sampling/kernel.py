@@ -1,6 +1,6 @@
 """One MCMC transition: a Hamiltonian trajectory in a local metric, then jumps between modes.
 
-Each transition is made in one of the atlas's views.
+Each transition is made in one of the atlas's parameterizations.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from merganser.arrays import Array, Host, Key
-from merganser.sampling.atlas import VIEWS, Atlas
+from merganser.sampling.atlas import PARAMETERIZATIONS, Atlas
 from merganser.sampling.mixture import Mixture
 from merganser.sampling.target import Target
 
@@ -23,7 +23,7 @@ SHORT_SHARE = 0.2
 
 
 class Tuning(NamedTuple):
-    """What adaptation sets for one view. It is fixed while draws are kept.
+    """What adaptation sets for one parameterization. It is fixed while draws are kept.
 
     The mixtures are over all coordinates, and then over each of the atlas's blocks.
     """
@@ -51,9 +51,9 @@ class _Padded(NamedTuple):
     leapfrogs: Array
 
 
-def block_masks(atlas: Atlas, view: int) -> Bool[Host, "4 n"]:
-    """The coordinates of each of a view's mixtures."""
-    return np.pad(atlas.blocks(view), [(1, 0), (0, 0)], constant_values=True)
+def block_masks(atlas: Atlas, parameterization: int) -> Bool[Host, "4 n"]:
+    """The coordinates of each of a parameterization's mixtures."""
+    return np.pad(atlas.blocks(parameterization), [(1, 0), (0, 0)], constant_values=True)
 
 
 @jax.jit
@@ -61,23 +61,32 @@ def run_block(
     target: Target,
     tunings: tuple[Tuning, ...],
     temperature: Float[Array, ""],
-    views: Int[Array, " draws"],
+    schedule: Int[Array, " draws"],
     seeds: Int[Array, " chains"],
     positions: Float[Array, "chains n"],
 ) -> tuple[Float[Array, "chains draws n"], Tally]:
-    """Advance each chain by one transition in each of `views`. The tally is by chain and view."""
-    stacked = _stack([_padded(tunings[view], target.atlas, view) for view in range(VIEWS)])
+    """A transition in each parameterization of `schedule`. The tally is by chain and by that."""
+    stacked = _stack(
+        [
+            _padded(tunings[parameterization], target.atlas, parameterization)
+            for parameterization in range(PARAMETERIZATIONS)
+        ]
+    )
 
     def chain(seed: Array, position: Array) -> tuple[Array, Tally]:
         def advance(position: Any, turn: Any) -> tuple[Any, Any]:
-            key, view = turn
-            tuning = _row(stacked, view)
-            position, tally = _transition(target, tuning, temperature, key, view, position)
+            key, parameterization = turn
+            tuning = _row(stacked, parameterization)
+            position, tally = _transition(
+                target, tuning, temperature, key, parameterization, position
+            )
             return position, (position, tally)
 
-        keys = jax.random.split(jax.random.key(seed), len(views))
-        _, (draws, tally) = jax.lax.scan(advance, position, (keys, views))
-        return draws, jax.tree.map(lambda x: jax.nn.one_hot(views, VIEWS).T @ x, tally)
+        keys = jax.random.split(jax.random.key(seed), len(schedule))
+        _, (draws, tally) = jax.lax.scan(advance, position, (keys, schedule))
+        return draws, jax.tree.map(
+            lambda x: jax.nn.one_hot(schedule, PARAMETERIZATIONS).T @ x, tally
+        )
 
     return jax.vmap(chain)(seeds, positions)
 
@@ -87,16 +96,16 @@ def _transition(
     tuning: _Padded,
     temperature: Array,
     key: Key,
-    view: Array,
+    parameterization: Array,
     position: Array,
 ) -> tuple[Array, Tally]:
     mixture, atlas = _row(tuning.mixtures, 0), target.atlas
     flow_key, normal_key, uniform_key = jax.random.split(key, 3)
     uniform = jax.random.uniform(uniform_key, (len(JUMPS) + 1, 3))
-    point, turns = atlas.enter(position, view)
+    point, turns = atlas.enter(position, parameterization)
 
     def log_density(x: Array) -> Array:
-        position, log_volume = atlas.leave(x, turns, view)
+        position, log_volume = atlas.leave(x, turns, parameterization)
         value = target(position).tempered(temperature) + log_volume
         return value if target.differentiable else jax.lax.stop_gradient(value)
 
@@ -110,7 +119,7 @@ def _transition(
         return jnp.where(chosen, jax.nn.log_softmax(mixture.log_terms(x)), 0).sum()
 
     def local(white: Array) -> Array:
-        x = atlas.fold(point + (factor * white).sum(1), view)
+        x = atlas.fold(point + (factor * white).sum(1), parameterization)
         return log_density(x) + log_share(x)
 
     # An occasional far shorter step frees a chain from a place too narrow for its component.
@@ -118,10 +127,12 @@ def _transition(
     step_size = jnp.asarray(tuning.step_size)[which] * jitter
     hmc = blackjax.hmc(local, step_size, jnp.ones_like(point), tuning.leapfrogs)
     state, info = hmc.step(flow_key, hmc.init(jnp.zeros_like(point)))
-    moved = atlas.fold(point + (factor * state.position).sum(1), view)
+    moved = atlas.fold(point + (factor * state.position).sum(1), parameterization)
     # A periodic cut stops a trajectory as a wall does, since its component does not reach across.
     end = point + (factor * info.proposal.position).sum(1)
-    inside = (info.proposal.logdensity != -jnp.inf) & (atlas.fold(end, view) == end).all()
+    inside = (info.proposal.logdensity != -jnp.inf) & (
+        atlas.fold(end, parameterization) == end
+    ).all()
 
     def jump(state: Any, noise: Any) -> tuple[Any, jax.Array]:
         x, log_p = state
@@ -129,19 +140,19 @@ def _transition(
         part, mask = _row((tuning.mixtures, tuning.masks), number)
         k = _pick(part.log_weight, pick)
         fresh = jnp.where(mask, part.mean[k] + (part.factor[k] * normal).sum(1), x)
-        image = atlas.image(x, view, (pick * atlas.images).astype(int))
+        image = atlas.image(x, parameterization, (pick * atlas.images).astype(int))
         new = jnp.where(kind < IMAGE_SHARE, image, fresh)
         proposal = new, log_density(new)
         old_q, new_q = (jax.nn.logsumexp(part.log_terms(y)) for y in (x, new))
         log_ratio = proposal[1] - log_p + jnp.where(kind < IMAGE_SHARE, 0, old_q - new_q)
-        accept = (jnp.log(threshold) < log_ratio) & (atlas.fold(new, view) == new).all()
+        accept = (jnp.log(threshold) < log_ratio) & (atlas.fold(new, parameterization) == new).all()
         state = jax.tree.map(lambda a, b: jnp.where(accept, a, b), proposal, state)
         return state, jnp.isnan(proposal[1])
 
     start = moved, state.logdensity - log_share(moved)
     noise = JUMPS, jax.random.normal(normal_key, (len(JUMPS), len(point))), uniform[:-1]
     (point, _), not_a_number = jax.lax.scan(jump, start, noise)
-    return atlas.leave(point, turns, view)[0], Tally(
+    return atlas.leave(point, turns, parameterization)[0], Tally(
         tried=chosen * inside * np.float64(1),
         accepted=chosen * inside * info.acceptance_rate,
         divergent=chosen * (info.is_divergent & inside) * np.float64(1),
@@ -149,8 +160,8 @@ def _transition(
     )
 
 
-def _padded(tuning: Tuning, atlas: Atlas, view: int) -> _Padded:
-    masks = block_masks(atlas, view)
+def _padded(tuning: Tuning, atlas: Atlas, parameterization: int) -> _Padded:
+    masks = block_masks(atlas, parameterization)
     mixtures = _stack(list(map(Mixture.padded, tuning.mixtures, masks, strict=True)))
     return _Padded(mixtures, masks, tuning.step_size, tuning.leapfrogs)
 

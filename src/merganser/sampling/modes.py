@@ -15,9 +15,9 @@ NEW_SHEET_SHARE = 0.25
 
 
 class Modes(NamedTuple):
-    """A mixture in the atlas's first view, best mode first, and the turns of each peak.
+    """A mixture in the first parameterization, best mode first, and the turns of each peak.
 
-    `spread` is a factor of the covariance of what lies beyond a Gaussian's reach, along a crest.
+    `spread` is a factor of the covariance of what lies beyond a Gaussian's reach, in a curved tail.
     """
 
     mixture: Mixture
@@ -43,15 +43,17 @@ class Modes(NamedTuple):
         positions, log_volume = leave(atlas, points, turns)
         return positions, special.logsumexp(terms, axis=1) - log_volume
 
-    def seen_in(self, atlas: Atlas, view: int, rng: np.random.Generator) -> Mixture:
-        """The same Gaussians in any view, from how it maps a small cloud around each."""
+    def seen_in(self, atlas: Atlas, parameterization: int, rng: np.random.Generator) -> Mixture:
+        """The same Gaussians in any parameterization, from how it maps a small cloud around each."""
         mean, size, count = np.asarray(self.mixture.mean), 0.3, 256
         noise = rng.standard_normal((len(mean), count, mean.shape[1]))
         cloud = (mean[:, None] + size * noise @ self.mixture.factor.mT).reshape(-1, mean.shape[1])
-        points = enter(atlas, leave(atlas, cloud, np.repeat(self.turns, count))[0], view)[0]
-        centres = enter(atlas, self.peaks(atlas), view)[0]
+        points = enter(
+            atlas, leave(atlas, cloud, np.repeat(self.turns, count))[0], parameterization
+        )[0]
+        centres = enter(atlas, self.peaks(atlas), parameterization)[0]
         offsets = points.reshape(noise.shape) - centres[:, None]
-        period = np.asarray(atlas.torus(np.array(view))[1])
+        period = np.asarray(atlas.torus(np.array(parameterization))[1])
         offsets -= period * np.round(offsets / period)
         factor = np.linalg.qr(offsets).R.mT / (size * np.sqrt(count))
         return Mixture.build(np.exp(self.mixture.log_weight), centres, factor)

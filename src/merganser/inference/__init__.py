@@ -1,0 +1,1 @@
+"""From the peaks to a verdict: rounds, sampling, reweighting and checks."""

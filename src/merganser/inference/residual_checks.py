@@ -1,0 +1,70 @@
+"""Whether the data, less the best fit, look like the assumed noise.
+
+Each check reports a p-value, corrected for the number of places where it looked.
+"""
+
+import numpy as np
+from jaxtyping import Complex
+from scipy import special
+
+from merganser.arrays import Host
+from merganser.data.bursts import SPECTRUM_TOLERANCE, Slack, loudest_burst, octave_bands
+from merganser.data.segment import Segment
+from merganser.inference.checks import Check, at_least
+from merganser.lisa.source import Source
+from merganser.lisa.waveform import Waveform
+from merganser.search.higher_mode_test import harmonic_p_value, loudest_harmonic
+
+FALSE_ALARM = 2e-4
+
+
+def residual_checks(
+    segment: Segment, best: Source, waveform: Waveform, arrival: float, slack: Slack = np.zeros_like
+) -> list[Check]:
+    """`arrival` is when the best fit's merger reaches the constellation."""
+    spectrum = segment.fourier(segment.residual(segment.signal(best, waveform)))
+    allowed = float(slack(segment.span.times).max())
+    burst = loudest_burst(spectrum, segment, slack)
+    harmonic = np.sqrt(loudest_harmonic(spectrum, segment, best.binary, arrival))
+    return [
+        _noise_level(spectrum, segment, allowed**2),
+        at_least(
+            "residual_transient",
+            min(1, burst.tiles * burst.p_value),
+            FALSE_ALARM,
+            f"The residual has a burst of power near t = {burst.time:.0f} s: a glitch that could "
+            "not be removed, or a merger that the waveform or the prior does not describe. "
+            "Mark a glitch's samples with NaN, or widen [prior], or try another --waveform.",
+        ),
+        at_least(
+            "residual_higher_modes",
+            harmonic_p_value(max(harmonic - allowed, 0) ** 2, segment),
+            FALSE_ALARM,
+            f"The residual of {waveform.name} matches a higher harmonic with SNR {harmonic:.0f}, "
+            "so this posterior is biased. Choose another --waveform, with higher modes.",
+        ),
+    ]
+
+
+def _noise_level(
+    spectrum: Complex[Host, "channels bins"], segment: Segment, allowed: float
+) -> Check:
+    """Two-sided χ² tests of the power in each octave, with room for an SNR² of `allowed`."""
+    octaves = octave_bands(segment, 1)
+    power = np.array([(np.abs(spectrum[:, band]) ** 2).sum() for band in octaves])
+    freedom = np.array([segment.freedom(band) for band in octaves])
+    # The fit, the glitch models and each edge of a gap absorb noise, at worst all in one octave.
+    edges = np.count_nonzero(np.diff(segment.missing)) + 2
+    absorbed = 11 + len(spectrum) * (3 * edges + len(segment.conditioning[0].nuisance))
+    low = special.chdtr(np.maximum(freedom - absorbed, 1e-9), power * (1 + SPECTRUM_TOLERANCE))
+    high = special.chdtrc(np.maximum(freedom, 1e-9) + allowed, power / (1 + SPECTRUM_TOLERANCE))
+    p = np.where(freedom > 0, np.minimum(low, high), 1)
+    worst = p.argmin()
+    return at_least(
+        "residual_noise_level",
+        min(1, 2 * len(p) * p[worst]),
+        FALSE_ALARM,
+        f"Near {1e3 * segment.frequency[octaves[worst]].mean():.2g} mHz the residual has "
+        f"{power[worst] / max(freedom[worst], 1):.2g} times the power of the assumed noise. "
+        "Choose another [noise] model, or set [data] band to where this one holds.",
+    )

@@ -1,0 +1,1 @@
+"""The exact likelihood by relative binning, and models of non-Gaussian noise."""

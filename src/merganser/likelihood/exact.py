@@ -1,0 +1,43 @@
+"""The exact posterior, as a sampler's target. Its log-likelihood is (d|h) − (h|h)/2."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from merganser.likelihood.simulator import Simulator, waveform_binary
+from merganser.parameters.coordinates import Position
+from merganser.parameters.reparameterizations import Reparameterizations
+from merganser.sampling.target import Density, Target
+
+
+class ExactTarget(Target):
+    """The simulator's likelihood. Its gradient would take a minute to compile, so none is used."""
+
+    differentiable: ClassVar[bool] = False
+    simulator: Simulator
+
+    @property
+    def atlas(self) -> Reparameterizations:
+        return Reparameterizations(self.simulator.coordinates)
+
+    def __call__(self, position: Position) -> Density:
+        return _exact(self.simulator, position)
+
+
+# The sampler calls a target in several places; this is traced once for all of them.
+@jax.jit
+def _exact(simulator: Simulator, position: Position) -> Density:
+    strain = simulator.waveform(
+        waveform_binary(simulator.coordinates, position), simulator.frequency
+    )
+    atlas = Reparameterizations(simulator.coordinates)
+    fit, turns = simulator.observe(position, strain), atlas.sheet_factors(simulator.waveform)
+    others = [
+        simulator.log_likelihood(simulator.project(fit.factors, fit.located.delay, turn))
+        for turn in np.repeat(turns[1:], simulator.waveform.counts, axis=1)
+        if (turns != 1).any()
+    ]
+    log_prior = atlas.log_priors(position, fit.located.source)
+    return Density(log_prior, jnp.array([fit.log_likelihood, *others]))

@@ -1,0 +1,208 @@
+"""The fast exact simulator: the waveform and the response at the nodes alone."""
+
+from functools import partial, reduce
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Complex, Float
+
+from merganser.arrays import Array, Host
+from merganser.data.segment import Segment
+from merganser.likelihood.whitened_basis import WhitenedBasis
+from merganser.lisa.orbits import Orbit
+from merganser.lisa.phenom import Strain
+from merganser.lisa.response import tdi_spectrum
+from merganser.lisa.source import Binary, Source, Values, circular_amplitudes, phasor
+from merganser.lisa.waveform import BATCH, Waveform
+from merganser.parameters.coordinates import Coordinates, Located, Pivot, Position
+from merganser.runtime import in_batches
+
+
+class Factors(NamedTuple):
+    """A signal at the nodes is response × amplitude × exp(−i (phase + rate × delay)).
+
+    The amplitude, over the SNR, and the phase, from the pivot's, depend on the binary alone. The
+    response depends on the sky, and is linear in each mode's circular polarisations.
+    """
+
+    response: Complex[Array, "*rows channels nodes"]
+    amplitude: Complex[Array, "*rows nodes"]
+    phase: Float[Array, "*rows nodes"]
+
+
+class Simulated(NamedTuple):
+    """Everything that follows from a position, for one or for each row.
+
+    Only a simulator that adds its own noise gives `data`.
+    """
+
+    position: Float[Array, "*rows 11"]
+    signal: Float[Array, "*rows size"]
+    log_likelihood: Float[Array, "*rows"]
+    log_prior: Float[Array, "*rows"]
+    excess: Float[Array, "*rows 11"]
+    pivot: Pivot
+    located: Located
+    factors: Factors | None
+    data: Float[Array, "*rows size"] | None = None
+
+
+class Simulator(eqx.Module):
+    """`frequency` holds the nodes, the first of which is the pivot. `data` is in their basis.
+
+    `sensitivity` turns squared (2,2) amplitudes into a rough SNR². Where a prior `sweeps` the
+    ringdown past the pivot, the pivot's phase and time are rough, so the peak's stand in for them.
+    """
+
+    waveform: Waveform = eqx.field(static=True)
+    coordinates: Coordinates
+    orbit: Orbit
+    second_generation: Bool[Array, ""]
+    start: Float[Array, ""]
+    frequency: Float[Array, " nodes"]
+    inverse_carrier: Complex[Array, " nodes"]
+    sensitivity: Float[Array, " dominant_nodes"]
+    mixing: Float[Array, "channels 3"]
+    matrix: Float[Array, "channels parts parts"]
+    data: Float[Array, " size"]
+    sweeps: bool = eqx.field(static=True, default=False)
+
+    @classmethod
+    def build(cls, segment: Segment, coordinates: Coordinates, basis: WhitenedBasis) -> Self:
+        span, nodes = segment.span, basis.nodes
+        grid, waveform = nodes.grid, nodes.reference.waveform
+        end = span.start + 2 * grid.length * span.cadence  # past a merger after the window
+        # A face-on source overhead gives |A| = |E| = 3√2 |h · transfer|, times 4 in TDI 2.
+        gain = 3 * np.sqrt(2) * 4.0**segment.instrument.second_generation
+        overhead = gain * segment.instrument.transfer(nodes.frequency)
+        loudness = _loudness(basis.matrix)[:2].sum(axis=0)
+        return cls(
+            waveform=waveform,
+            coordinates=coordinates,
+            orbit=segment.instrument.orbit(span.start - grid.lead, end),
+            second_generation=segment.instrument.second_generation,
+            start=np.array(span.start),
+            frequency=nodes.frequency,
+            inverse_carrier=1 / nodes.carrier,
+            sensitivity=(loudness * np.abs(overhead / nodes.carrier) ** 2)[: waveform.counts[0]],
+            mixing=segment.mixing,
+            matrix=basis.matrix,
+            data=basis.coordinates(segment.white),
+        )
+
+    @property
+    def rate(self) -> Float[Array, " nodes"]:
+        """How each node's phase grows with the pivot's delay (rad/s)."""
+        return np.pi * (2 * self.frequency - self.waveform.harmonics * self.frequency[0])
+
+    @property
+    def loudness(self) -> Float[Array, "channels nodes"]:
+        return _loudness(self.matrix)
+
+    def observe(self, position: Position, strain: Strain) -> Simulated:
+        """One position, given the strain of its `waveform_binary` at `frequency`."""
+        coordinates, waveform = self.coordinates, self.waveform
+        size = jnp.sqrt(strain.amplitude[: waveform.counts[0]].real ** 2 @ self.sensitivity)
+        pivot = Pivot(jnp.log(size), strain.phase[0], strain.time[0])
+        if self.sweeps:
+            pivot = Pivot(pivot.log_snr, jnp.zeros(()), jnp.zeros(()))
+        located = coordinates.locate(position, pivot)
+        source = located.source
+        circular = located.scale * circular_amplitudes(
+            waveform.modes, source.inclination, source.polarization, located.pivot_phase
+        )
+        lag = 2 * np.pi * self.frequency * (located.arrival - coordinates.epoch)
+        xyz = tdi_spectrum(
+            source,
+            Strain(self.inverse_carrier, -lag, strain.time),
+            # `jnp.repeat` would gather, which keeps XLA from vectorising the response.
+            circular @ np.repeat(np.eye(len(waveform.modes)), waveform.counts, axis=1),
+            self.frequency,
+            self.orbit,
+            self.second_generation,
+            self.start,
+        )
+        factors = Factors(
+            # As a reduction, XLA would compute the whole response again for each term.
+            reduce(jnp.add, map(jnp.outer, self.mixing.T, xyz, strict=True)),
+            (strain.amplitude / size).astype(complex),
+            strain.phase - waveform.harmonics / 2 * pivot.phase - self.rate * pivot.time,
+        )
+        signal = self.project(factors, located.delay)
+        return Simulated(
+            position=position,
+            signal=signal,
+            log_likelihood=self.log_likelihood(signal),
+            log_prior=coordinates.log_prior(position, source),
+            excess=coordinates.prior.excess(source),
+            pivot=pivot,
+            located=located,
+            factors=factors,
+        )
+
+    def project(
+        self, factors: Factors | None, delay: Values, turn: Complex[Host, " nodes"] | float = 1.0
+    ) -> Float[Array, " size"]:
+        """The signal in the nodes' basis, with each node times its `turn`."""
+        assert factors
+        wave = factors.amplitude * phasor(-factors.phase - self.rate * delay)
+        ratio = factors.response * (wave * turn)
+        parts = jnp.concatenate([ratio.real, ratio.imag], axis=1)
+        return jnp.concatenate([x @ matrix for x, matrix in zip(parts, self.matrix, strict=True)])
+
+    def log_likelihood(self, signal: Float[Array, " size"]) -> Float[Array, ""]:
+        return (self.data - signal / 2) @ signal
+
+    def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
+        """Many positions. The factors are large, so they are kept only on request."""
+        simulator = jax.device_put(self)
+
+        def batch(rows: Host) -> Simulated:
+            frequency = np.tile(self.frequency, (len(rows), 1))
+            strain = self.waveform.batch(binary_batch(simulator.coordinates, rows), frequency)
+            simulated = _observe_batch(simulator, rows, strain)
+            return simulated if factors else simulated._replace(factors=None)
+
+        return in_batches(batch, positions, size=BATCH)
+
+    def place(self, sources: Source) -> Float[Host, "rows 11"]:
+        """The positions of many sources. Each costs a waveform, for its pivot."""
+        sources = Source(*np.broadcast_arrays(*sources))
+        zero, batch = np.zeros_like(sources.chirp_mass), partial(_place_batch, self.coordinates)
+        rough = in_batches(batch, sources, Pivot(zero, zero, zero), size=BATCH)
+        return in_batches(batch, sources, self(rough).pivot, size=BATCH)
+
+
+class CountingSimulator:
+    """Runs a simulator and keeps count of the waveforms."""
+
+    def __init__(self, simulator: Simulator, calls: int = 0) -> None:
+        self.simulator = simulator
+        self.calls = calls
+
+    def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
+        self.calls += len(positions)
+        return self.simulator(positions, factors)
+
+
+def _loudness(matrix: Float[Array, "channels parts parts"]) -> Float[Array, "channels nodes"]:
+    """The SNR² of a unit ratio at each node."""
+    return (matrix[:, : matrix.shape[1] // 2] ** 2).sum(axis=2)
+
+
+def waveform_binary(coordinates: Coordinates, position: Position) -> Binary:
+    """The position's binary, kept near the physical ones where a position lies outside the prior.
+
+    Spins may pass 1 a little, so that a peak which noise has pushed there still has slopes.
+    """
+    mass, ratio, *spins = coordinates.binary(position)
+    spins = [jnp.clip(chi, -1.02, 1.02) for chi in spins]
+    return Binary(jnp.clip(mass, 3e3, 3e8), jnp.clip(ratio, 0.02, 1 + 1e-9), *spins)
+
+
+binary_batch = jax.jit(jax.vmap(waveform_binary, in_axes=(None, 0)))
+_place_batch = jax.jit(jax.vmap(Coordinates.place, in_axes=(None, 0, 0)))
+_observe_batch = jax.jit(jax.vmap(Simulator.observe, in_axes=(None, 0, 0)))

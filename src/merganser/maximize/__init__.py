@@ -1,0 +1,1 @@
+"""Best fits, and a Laplace approximation at each peak of the likelihood."""

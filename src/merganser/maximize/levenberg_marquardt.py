@@ -1,0 +1,146 @@
+"""Levenberg–Marquardt steps on the simulator, from several starts at once.
+
+The steps and the covariances are in the first parameterization, unless another is asked for.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from merganser.arrays import Host
+from merganser.likelihood.simulator import CountingSimulator
+from merganser.parameters.coordinates import DIMENSIONS, SIZE, Coordinates
+from merganser.parameters.reparameterizations import Reparameterizations
+from merganser.sampling.atlas import enter, leave
+
+DAMPING = np.array([0, 1e-2, 1, 1e2, 1e4])
+#: Peaks this far (nat) below the highest cannot matter, whatever their volume and prior.
+DEPTH = 50.0
+#: The residual, in noise units, for leaving the prior by its whole range.
+WALL = 300.0
+
+
+class Maxima(NamedTuple):
+    """Where each start ended, its −log L up to a constant, and its covariance's factor."""
+
+    position: Float[Host, "starts 11"]
+    cost: Float[Host, " starts"]
+    factor: Float[Host, "starts 11 11"]
+
+    def joined(self, others: Maxima) -> Maxima:
+        """Both, with the highest first."""
+        order = np.argsort(np.append(self.cost, others.cost))
+        return Maxima(*(np.concatenate(pair)[order] for pair in zip(self, others, strict=True)))
+
+    def distinct(self, coordinates: Coordinates, most: int) -> Maxima:
+        """The highest, less those within 1σ of a higher one."""
+        point, whitener = (
+            enter(Reparameterizations(coordinates), self.position)[0],
+            np.linalg.inv(self.factor),
+        )
+        kept: list[int] = []
+        for i in range(len(point)):
+            offsets = np.matvec(whitener[kept], point[i] - point[kept])
+            if len(kept) < most and (np.linalg.norm(offsets, axis=1) > 1).all():
+                kept.append(i)
+        return Maxima(*(column[kept] for column in self))
+
+
+def maximize(
+    simulate: CountingSimulator,
+    starts: Float[Host, "starts 11"],
+    max_steps: int = 40,
+    parameterization: int = 0,
+) -> Maxima:
+    """Maximise the likelihood. The highest peak comes first."""
+    coordinates, data = simulate.simulator.coordinates, simulate.simulator.data
+    scale = _scales(coordinates, parameterization)
+    axes, (narrow, half_range) = np.diag(scale), _narrow_ranges(coordinates)
+    step = np.array([1e-4, *[1e-3] * 4, *[1e-2] * 6])[:, None] / coordinates.snr
+
+    def residuals(points: Float[Host, "starts each 11"], turns: Host) -> tuple[Host, ...]:
+        each = np.repeat(turns, points.shape[1])
+        fit = simulate(
+            leave(
+                Reparameterizations(coordinates),
+                points.reshape(-1, DIMENSIONS),
+                each,
+                parameterization,
+            )[0]
+        )
+        both = np.nan_to_num(np.hstack([fit.signal - data, WALL * fit.excess]), nan=1e9)
+        both = np.clip(both, -1e9, 1e9).reshape(*points.shape[:2], -1)
+        within = np.column_stack(fit.located.source)[:, narrow] / half_range
+        return both, np.reshape(fit.position, points.shape), within.reshape(*points.shape[:2], -1)
+
+    position, cost = starts.copy(), np.full(len(starts), np.inf)
+    factor = np.empty((len(starts), DIMENSIONS, DIMENSIONS))
+    damping, active = np.ones(len(starts)), np.arange(len(starts))
+    for _ in range(max_steps):
+        point, turns = enter(Reparameterizations(coordinates), position[active], parameterization)
+        around, _, within = residuals(point[:, None] + np.pad(step * axes, [(1, 0), (0, 0)]), turns)
+        residual, slopes = around[:, 0], (around[:, 1:] - around[:, :1]) / step
+        cost[active] = (residual**2).sum(axis=1) / 2
+        # A change of a whole range in so small a step is an angle that wraps around.
+        held = within[:, 1:] - within[:, :1]
+        held = np.dstack([slopes[..., : len(data)], np.where(np.abs(held) < 1, held, 0) / step])
+        directions, sizes, _ = np.linalg.svd(held, full_matrices=False)
+        factor[active] = scale[:, None] * directions / np.hypot(sizes, 1)[:, None]
+
+        ladder = 0.3 + damping[active, None] * DAMPING
+        directions, sizes, images = np.linalg.svd(slopes, full_matrices=False)
+        pull = sizes * (images @ residual[..., None])[..., 0]
+        moves = (pull[:, None] / (sizes[:, None] ** 2 + ladder[..., None])) @ directions.mT
+        moves /= np.maximum(np.abs(moves).max(axis=2, keepdims=True), 1)
+        tried, trials, _ = residuals(point[:, None] - moves @ axes, turns)
+        costs = (tried**2).sum(axis=2) / 2
+
+        pick = np.arange(len(active)), costs.argmin(axis=1)
+        gain = cost[active] - costs[pick]
+        better = gain > 0
+        position[active[better]], cost[active[better]] = trials[pick][better], costs[pick][better]
+        damping[active] = np.where(better, ladder[pick] * 0.3, damping[active] * 1e4)
+        behind = np.maximum(cost[active] - cost.min() - DEPTH, 0)
+        active = active[np.where(better, gain > 0.03 + 0.005 * behind, damping[active] < 1e9)]
+        if not len(active):
+            break
+    order = np.argsort(cost)
+    return Maxima(position[order], cost[order], factor[order])
+
+
+def fit_amplitudes(
+    simulate: CountingSimulator, starts: Float[Host, "starts 11"]
+) -> Float[Host, "starts 11"]:
+    """Solve for the four coordinates in which the (2,2) signal is linear."""
+    atlas, trials = (
+        Reparameterizations(simulate.simulator.coordinates),
+        np.repeat(starts, 4, axis=0),
+    )
+    trials[:, SIZE:] = np.tile(1e3 * np.eye(4), (len(starts), 1))
+    basis = simulate(leave(atlas, trials, np.zeros(len(trials)))[0]).signal / 1e3
+    amplitudes = simulate.simulator.data @ np.linalg.pinv(basis.reshape(len(starts), 4, -1))
+    return leave(atlas, np.hstack([starts[:, :SIZE], amplitudes]), np.zeros(len(starts)))[0]
+
+
+def _narrow_ranges(coordinates: Coordinates) -> tuple[list[int], Float[Host, " _n"]]:
+    """The parameters whose prior may hold them closer than the data do, and half of each range."""
+    prior = coordinates.prior
+    sizes = [i for i in (0, 4) if prior[i].high < 2 * prior[i].low]
+    angles = [i for i in range(5, 10) if prior[i].high - prior[i].low < 1]
+    times = [10] * bool((prior[10].high - prior[10].low) * coordinates.pivot_frequency < 1)
+    narrow = [i for i in (*sizes, *angles, *times) if not prior[i].fixed]
+    return narrow, np.array([(prior[i].high - prior[i].low) / 2 for i in narrow])
+
+
+def _scales(coordinates: Coordinates, parameterization: int) -> Float[Host, " 11"]:
+    """The widest that a step, or the Laplace approximation, may be in each coordinate."""
+    ratio, *spins = (marginal.high - marginal.low for marginal in coordinates.prior[1:4])
+    binary = [0.3, ratio / 4, max(spins) / 5, max(spins) / 5]
+    last = (
+        [coordinates.snr] * 4
+        if Reparameterizations(coordinates).has_amplitudes and not parameterization
+        else [0.5, 0.5, 1, 1]
+    )
+    scales = np.array([*binary, 1 / coordinates.pivot_frequency, 0.4, 0.5, *last])
+    return np.where(coordinates.idle, 1, scales)

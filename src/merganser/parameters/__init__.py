@@ -1,0 +1,1 @@
+"""The parameter space, its prior, and the coordinates that suit the posterior."""

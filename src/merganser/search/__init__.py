@@ -1,0 +1,1 @@
+"""Finding mergers and glitches, telling them apart, and subtracting them."""

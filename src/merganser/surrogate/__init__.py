@@ -1,0 +1,1 @@
+"""The learned likelihood of a merger, and stored models."""
