@@ -14,6 +14,7 @@ from merganser.data.formats import open_data
 from merganser.data.ldc import read_catalogue
 from merganser.data.recording import Recording
 from merganser.data.segment import Segment
+from merganser.lisa.approximants import PHENOM_D, rough_strain
 from merganser.lisa.ephemeris import AnalyticOrbits
 from merganser.lisa.frames import to_constellation
 from merganser.lisa.glitch import glitch_grid, glitch_response
@@ -22,7 +23,6 @@ from merganser.lisa.noise import Spectrum
 from merganser.lisa.noise_draws import draw_noise
 from merganser.lisa.signal import FourierGrid, Span, tdi_signal
 from merganser.lisa.source import Binary, Source
-from merganser.lisa.waveform import PHENOM_D, dense_strain
 from merganser.maximize.initial_guess import Trigger
 from merganser.maximize.multistart import first_fit, refit
 from merganser.output.draws import unwrap
@@ -115,7 +115,7 @@ def arrival(source, instrument=SPRITZ):
 def fit_near(source, segment, waveform=PHENOM_D):
     """The best fit, with no search."""
     binaries = Binary(*(np.full(CANDIDATES, value) for value in source.binary))
-    snr = float(np.linalg.norm(segment.whiten(segment.signal(source))))
+    snr = float(np.linalg.norm(segment.whiten(segment.signal(source, PHENOM_D))))
     trigger = Trigger(binaries, np.full(CANDIDATES, arrival(source, segment.instrument)), snr)
     prior = search_prior_of(PriorSettings(), (segment.span.start, segment.span.end))
     fit = first_fit(segment, trigger, prior)
@@ -151,10 +151,14 @@ def third_harmonic(source, span=DAY):
     """A stand-in for the (3,3) mode."""
     grid = FourierGrid.around(span, source.chirp_mass, source.coalescence_time)
     frequency, merger = grid.frequency(0.029), arrival(source)
-    amplitude, phase, time = dense_strain(source.binary, frequency / 1.5)
+    amplitude, phase, time = rough_strain(source.binary, frequency / 1.5)
     turn = np.exp(-1j * (1.5 * phase + 2 * np.pi * frequency * (merger - span.start)))
     wave = amplitude * turn * SPRITZ.transfer(frequency) * grid.fade_in(merger + time)
     return Recording(span, grid.to_time(np.stack([wave, 0.5j * wave, 0 * wave])), SPRITZ)
+
+
+def sources_of(findings):
+    return Source.of(findings.posterior.draws.variables)
 
 
 def true_sources(path):

@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from merganser.inference.checks import dense_check, sampling_checks
-from merganser.inference.refinement import Plan, analyse_merger
+from merganser.inference.merger import Plan, analyse_merger
+from merganser.inference.merger_checks import dense_check
+from merganser.inference.posterior import sampling_checks
+from merganser.inference.problem import Effort
+from merganser.inference.remedies import Budget
 from merganser.inference.residual_checks import residual_checks
-from merganser.inference.sequential_rounds import Effort
-from merganser.lisa.waveform import PHENOM_D
+from merganser.lisa.approximants import PHENOM_D
 from merganser.maximize.multistart import find_peaks, first_fit, start_at
 from merganser.neural.surrogate import Architecture
-from merganser.parameters.reparameterizations import Reparameterizations
 from merganser.progress import silent
 from merganser.sampling.diagnostics import Convergence
 from merganser.search.matched_filter import MatchedFilter
@@ -46,12 +47,12 @@ def test_the_fit_reaches_the_peak_and_the_nodes_match_the_dense_likelihood(seed)
     trigger = bank.loudest(segment, (DAY.start, DAY.end), np.zeros_like)
     peaks = find_peaks(start_at(segment, first_fit(segment, trigger, PRIOR), PRIOR), rng)
     assert 0.8 < trigger.snr / peaks.simulator.coordinates.snr < 1.02
-    atlas = Reparameterizations(peaks.simulator.coordinates)
+    atlas = peaks.simulator.atlas
     draws = peaks.modes.draw(atlas, 40, 1.0, rng)[0]
     fit = peaks.simulator(np.vstack([peaks.modes.peaks(atlas)[0], draws]))
-    assert 0 < fit.log_likelihood[0] - segment.log_likelihood(source) < 20
+    assert 0 < fit.log_likelihood[0] - segment.log_likelihood(source, PHENOM_D) < 20
     rows = np.argsort(np.where(np.isfinite(fit.log_prior), -fit.log_likelihood, np.inf))[:10]
-    dense = [segment.log_likelihood(fit.located.source.take(int(row))) for row in rows]
+    dense = [segment.log_likelihood(fit.located.source.take(int(row)), PHENOM_D) for row in rows]
     assert np.std(dense - fit.log_likelihood[rows]) < 0.05
 
 
@@ -87,9 +88,11 @@ def job():
     segment = segment_of(recording)
     fit = support.fit_near(SOURCE, segment)
 
-    def run(prior=PRIOR, **effort):
+    def run(prior=PRIOR, rounds=8, **effort):
         rng = np.random.default_rng(0)
-        return analyse_merger(segment, fit, Plan(prior, effort=Effort(**effort)), rng, silent)
+        return analyse_merger(
+            segment, fit, Plan(prior, Effort(**effort), Budget(rounds=rounds)), rng, silent
+        )
 
     return segment, run, run()
 
@@ -114,14 +117,14 @@ def test_each_sampling_check_can_fail(job, rng):
 
 def test_the_dense_check_catches_a_wrong_conversion(job, rng):
     segment, _, findings = job
-    sources = findings.posterior.sources
-    late = sources._replace(coalescence_time=sources.coalescence_time + 0.05)
-    assert not dense_check(replace(findings.posterior, sources=late), segment, PHENOM_D, rng).passed
+    draws = findings.posterior.draws
+    late = draws.variables | {"coalescence_time": draws.variables["coalescence_time"] + 0.05}
+    assert not dense_check(draws._replace(variables=late), segment, PHENOM_D, rng).passed
 
 
 def test_a_source_outside_the_prior_fails_and_names_the_parameter(job):
     findings = job[1](support.default_prior(DAY, chirp_mass=[5e4, 5.5e5]))
-    assert findings.posterior is None
+    assert (findings.posterior, findings.stopped_by) == (None, "prior_overlap")
     assert "prior_overlap" in failures(findings.checks)
     assert "[prior] chirp_mass" in findings.checks[0].advice
 
@@ -130,6 +133,6 @@ def test_a_source_outside_the_prior_fails_and_names_the_parameter(job):
 def test_a_run_that_fails_tries_more_rounds_first(job, monkeypatch):
     monkeypatch.setattr("merganser.surrogate.training.RANK_STEP", 9)
     too_few_components = Architecture(pca_tolerance=3.0)
-    findings = job[1](max_rounds=2, architecture=too_few_components, effective_samples=1000)
-    assert findings.rounds == 2
+    findings = job[1](rounds=2, architecture=too_few_components, effective_samples=1000)
+    assert (findings.rounds, findings.stopped_by) == (2, "rounds")
     assert "importance_efficiency" in failures(findings.checks)

@@ -45,6 +45,11 @@ def test_failed_runs_count_and_undetected_ones_stand_apart(rng):
     assert len(calibration_plot(summary).axes[0].lines) == 11
 
 
+def test_runs_that_nothing_can_verify_are_judged_by_their_ranks(rng):
+    summary = summarise_campaign(records(rng, 40, verdict="unverified"))
+    assert (summary["failures"], summary["verdict"]) == (0, "passed")
+
+
 def test_a_campaign_resumes_counts_a_crash_and_guards_its_folder(tmp_path, monkeypatch):
     first = merganser.calibrate(tmp_path, injections=1, config=SHORT, seed=4)
     assert first["runs"][0]["verdict"] == "passed"

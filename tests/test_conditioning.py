@@ -10,6 +10,7 @@ from merganser.data.estimation import estimate_spectrum
 from merganser.data.mitigation import Gate, GlitchModel
 from merganser.data.recording import Recording
 from merganser.errors import InputError
+from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.noise_draws import foreground_spectrum
 from merganser.lisa.signal import Span, tdi_signal
@@ -57,7 +58,7 @@ def test_the_snr_of_pure_noise_is_a_standard_normal(instrument, rng):
         Gate(DAY.start + start, DAY.start + end, 0) for start, end in [(4e4, 7e4), (75e3, 78e3)]
     ]
     segment = segment_of(record([], rng, instrument), gates)
-    template = segment.whiten(segment.signal(SOURCE._replace(chirp_mass=1.5e7)))
+    template = segment.whiten(segment.signal(SOURCE._replace(chirp_mass=1.5e7), PHENOM_D))
     dual = segment.dual(template / np.linalg.norm(template))
     snr = [(dual * record([], rng, instrument).channels[:2]).sum() for _ in range(500)]
     assert np.mean(snr) == pytest.approx(0, abs=0.14)
@@ -97,7 +98,7 @@ def test_too_many_missing_samples_are_refused(rng):
     recording = record([], rng, span=replace(DAY, size=40_000))
     recording.channels[:, ::2] = np.nan
     with pytest.raises(InputError, match="fewer gaps"):
-        segment_of(recording).log_likelihood(SOURCE)
+        segment_of(recording).log_likelihood(SOURCE, PHENOM_D)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,9 @@ def test_the_estimated_spectrum_follows_the_seasons(rng):
 
 def test_fine_data_decimate_to_the_coarse_signal():
     fine = Span(DAY.start + 70_000, 0.5, 30_000)
-    recording = Recording(fine, TO_AE @ tdi_signal(SOURCE, SPRITZ, fine), SPRITZ).decimated()
-    expected = TO_AE @ tdi_signal(SOURCE, SPRITZ, recording.span)
+    recording = Recording(
+        fine, TO_AE @ tdi_signal(SOURCE, SPRITZ, fine, PHENOM_D), SPRITZ
+    ).decimated()
+    expected = TO_AE @ tdi_signal(SOURCE, SPRITZ, recording.span, PHENOM_D)
     assert recording.span.cadence == 5
     np.testing.assert_allclose(recording.channels, expected, atol=1e-5 * expected.max())

@@ -83,7 +83,7 @@ def to_source(coordinates, position):
 
 
 def prior_draws(coordinates, count, rng):
-    sources = Source(*(marginal.quantile(rng.random(count)) for marginal in coordinates.prior))
+    sources = Source(**coordinates.prior.draws(count, rng))
     return sources, np.asarray(
         jax.vmap(lambda x: coordinates.place(x, toy_pivot(x.binary)))(sources)
     )
@@ -106,7 +106,7 @@ class PriorAlone(Target):
 @pytest.mark.parametrize("name", ["shapes", "some fixed"])
 def test_a_constant_likelihood_returns_the_prior_and_an_evidence_of_one(name, rng):
     target = PriorAlone(coordinates := coordinates_of(name))
-    expected = Source(*(marginal.quantile(rng.random(50_000)) for marginal in coordinates.prior))
+    expected = Source(**coordinates.prior.draws(50_000, rng))
     centre = np.array([12.7, 0.3, 0, 0, 0, 1, 0.5, 1.5, 0, 1, 1]) * ~coordinates.idle
     widths = np.array([0.6, 0.2, 0.4, 0.4, 100, 1.5, 1, 1, 1, 1, 1]) ** ~coordinates.idle
     mixture = Mixture.build(np.ones(1), centre[None], np.diag(widths)[None])
@@ -116,6 +116,7 @@ def test_a_constant_likelihood_returns_the_prior_and_an_evidence_of_one(name, rn
     points, _, _, log_prior = evaluate(target, draws, 1.0, rng)
 
     sources = jax.jit(jax.vmap(to_source, (None, 0)))(coordinates, points)
+    sources = Source(**coordinates.prior.in_range(sources._asdict()))
     for field, ours, theirs in zip(Source._fields, sources, expected, strict=True):
         assert stats.ks_2samp(ours, theirs).statistic < 0.025, field
     mixtures = [tuning.mixtures[0] for tuning in chains.tunings]
@@ -125,17 +126,12 @@ def test_a_constant_likelihood_returns_the_prior_and_an_evidence_of_one(name, rn
 
 
 def test_a_source_survives_the_round_trip_through_each_parameterization(rng):
-    coordinates = coordinates_of("shapes")
+    atlas = Reparameterizations(coordinates := coordinates_of("shapes"))
     sources, positions = prior_draws(coordinates, 200, rng)
     for parameterization in (0, 1):
-        back = leave(
-            Reparameterizations(coordinates),
-            *enter(Reparameterizations(coordinates), positions, parameterization),
-            parameterization,
-        )[0]
-        np.testing.assert_allclose(
-            jax.vmap(to_source, (None, 0))(coordinates, back), sources, atol=1e-6
-        )
+        back = leave(atlas, *enter(atlas, positions, parameterization), parameterization)[0]
+        found = jax.vmap(to_source, (None, 0))(coordinates, back)._asdict()
+        np.testing.assert_allclose(Source(**coordinates.prior.in_range(found)), sources, atol=1e-6)
 
 
 @pytest.mark.parametrize("parameterization", [0, 1])
@@ -165,7 +161,7 @@ def test_redshifts_and_the_comoving_prior_match_astropy():
     distance = cosmology.luminosity_distance(z).to_value(units.Mpc)
     np.testing.assert_allclose(redshift(distance), z, rtol=1e-6)
     entry = {"range": [distance[0], distance[-1]], "shape": "comoving_volume"}
-    marginal = prior_of(PriorSettings(luminosity_distance=entry), (0, 1)).luminosity_distance
+    marginal = prior_of(PriorSettings(luminosity_distance=entry), (0, 1))["luminosity_distance"]
     volume = cosmology.comoving_volume(z).value
     shares = (volume - volume[0]) / (volume[-1] - volume[0])
     np.testing.assert_allclose(marginal.quantile(shares), distance, rtol=1e-5)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from merganser.inference.refinement import Plan, analyse_merger
-from merganser.inference.sequential_rounds import Effort
+from merganser.inference.merger import Plan, analyse_merger
+from merganser.inference.problem import Effort
 from merganser.likelihood.simulator import CountingSimulator
+from merganser.lisa.approximants import PHENOM_D, PHENOM_HM
 from merganser.lisa.signal import Span
 from merganser.lisa.source import Source
-from merganser.lisa.waveform import PHENOM_D, PHENOM_HM
 from merganser.maximize.levenberg_marquardt import maximize
 from merganser.maximize.multistart import find_peaks, refit, start_at
 from merganser.output.model_file import load_model, save_model
@@ -46,7 +46,7 @@ def test_waveforms_outside_the_prior_do_not_spoil_a_weak_heavy_source(rng):
 
 def test_a_weak_light_source_keeps_the_whole_length_of_its_profile(rng):
     source = Source(7e4, 0.55, 0.42, 0.1, 2.2e5, 1.19, 0.4, 2.0, 3.5, 0.3, TIME)
-    ratio = posterior_of(source, rng).sources.mass_ratio
+    ratio = support.sources_of(findings_of(source, rng)).mass_ratio
     assert np.mean(ratio > 0.9) > 0.03
     assert np.mean(ratio < 0.3) > 0.03
 
@@ -58,7 +58,7 @@ def test_an_edge_on_source_mixes_between_the_plane_and_the_poles(rng):
 
 def test_nearly_equal_masses_keep_both_ways_to_share_their_spins(rng):
     source = Source(1.24e6, 0.998, -0.455, 0.849, 3.09e4, 0.131, 1.41, 5.36, 1.03, 0.445, TIME)
-    sources = posterior_of(source, rng).sources
+    sources = support.sources_of(findings_of(source, rng))
     assert 0.02 < np.mean(sources.chi_1 < sources.chi_2) < 0.98
 
 
@@ -84,9 +84,9 @@ def test_a_posterior_too_wide_for_the_nodes_moves_to_finer_ones(rng, tmp_path):
     """With an hour of inspiral, the chirp mass is open by a factor of two."""
     source = Source(4.11e6, 0.328, -0.417, -0.232, 2.06e5, 1.7, 1.65, 3.64, 4.17, -0.709, 3042.0)
     model = findings_of(source, rng, Span(0.0, 5.0, 2111)).model
-    assert model.simulator.waveform.fineness > 1
+    assert model.simulator.binning.fineness > 1
     save_model(tmp_path / "model.h5", model, "")
-    assert load_model(tmp_path / "model.h5").simulator.waveform == model.simulator.waveform
+    assert load_model(tmp_path / "model.h5").simulator.binning == model.simulator.binning
 
 
 def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve_them(rng):
@@ -133,10 +133,12 @@ def test_a_fit_stuck_below_its_peak_does_not_move_to_higher_modes(rng):
     segment = segment_of(record([source], rng))
     fit = fit_near(source, segment)
     off = fit.source._replace(chi_1=fit.source.chi_1 + 0.05)
-    stuck = replace(fit, source=off, gain=2 * segment.log_likelihood(off), beat_its_images=False)
+    stuck = replace(
+        fit, source=off, gain=2 * segment.log_likelihood(off, PHENOM_D), beat_its_images=False
+    )
     mended = with_any_higher_modes(segment, stuck)
     assert mended.waveform == PHENOM_D
-    assert mended.gain / 2 > segment.log_likelihood(source) > stuck.gain / 2 + 100
+    assert mended.gain / 2 > segment.log_likelihood(source, PHENOM_D) > stuck.gain / 2 + 100
 
 
 @pytest.mark.slow
@@ -167,7 +169,9 @@ def test_fixed_parameters_stay_fixed_and_the_rest_still_fit(rng):
     top = peaks.simulator(peaks.simulator.coordinates.centre[None])
     best = top.located.source.take(0)
     assert {name: getattr(best, name) for name in fixed} == fixed
-    assert 0 < segment.log_likelihood(best) - segment.log_likelihood(SOURCE) < 20
+    assert (
+        0 < segment.log_likelihood(best, PHENOM_D) - segment.log_likelihood(SOURCE, PHENOM_D) < 20
+    )
 
 
 def test_an_inspiral_is_found_days_before_its_merger(rng):
@@ -175,7 +179,7 @@ def test_an_inspiral_is_found_days_before_its_merger(rng):
     source = SOURCE._replace(luminosity_distance=1e4, coalescence_time=span.end + 2e5)
     segment = segment_of(record([source], rng, span=span))
     trigger = find_inspiral(segment, 2.2e5, support.default_prior(span))
-    assert trigger.snr > 0.8 * np.linalg.norm(segment.whiten(segment.signal(source)))
+    assert trigger.snr > 0.8 * np.linalg.norm(segment.whiten(segment.signal(source, PHENOM_D)))
     assert trigger.binary.chirp_mass == pytest.approx(source.chirp_mass, rel=0.15)
     quiet = replace(segment, recording=record([], rng, span=span))
     assert find_inspiral(quiet, 2.2e5, support.default_prior(span)).snr < 6.5

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from merganser.errors import InputError
-from merganser.inference.checks import learned_noise_checks
+from merganser.inference.merger_checks import learned_noise_checks
 from merganser.likelihood.noise_models import GlitchPopulation, OffSource
 from merganser.likelihood.relative_binning import Nodes, Reference
 from merganser.likelihood.whitened_basis import WhitenedBasis
-from merganser.lisa.waveform import PHENOM_D
+from merganser.lisa.approximants import PHENOM_D
 from merganser.neural import surrogate
 from merganser.neural.pca import Projection
 from merganser.neural.surrogate import Architecture, NoiseDraws, fit_surrogate
@@ -39,7 +39,7 @@ def test_the_populations_glitches_have_their_snr_and_probability(window, rng):
 def test_off_source_draws_have_the_level_of_the_data(window, rng):
     quiet = record([], rng, span=replace(DAY, size=5 * DAY.size))
     draws = OffSource(replace(quiet, channels=1.5 * quiet.channels)).draws(*window, MERGER, rng)
-    signal = window[1].coordinates(window[0].whiten(window[0].signal(SOURCE)))
+    signal = window[1].coordinates(window[0].whiten(window[0].signal(SOURCE, PHENOM_D)))
     assert np.std(draws.training @ signal) / np.linalg.norm(signal) == pytest.approx(1.5, rel=0.06)
     with pytest.raises(InputError, match="longer file"):
         OffSource(record([], rng)).draws(*window, MERGER, rng)

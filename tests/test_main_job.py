@@ -33,6 +33,26 @@ def test_the_truth_is_inside(run):
     )
 
 
+def test_the_intervals_of_the_angles_are_those_of_one_copy(run):
+    summary = json.loads((run / "summary.json").read_text())
+    for name in ("polarization", "phase"):
+        assert summary["periods"][name] == np.pi / 2
+        assert summary["parameters"][name]["high"] - summary["parameters"][name]["low"] < 0.2
+
+
+def test_a_trained_maf_with_no_location_layer_gives_the_same_posterior(run, tmp_path):
+    config = {"network": {"design": "observed"}}
+    result = merganser.infer(run / "blind.h5", tmp_path, config=config)
+    assert result.verdict == "passed"
+    model = merganser.load_model(tmp_path / "model.h5")
+    assert not model.likelihood.surrogate.identity
+    assert model.history.flow.validation[0] - model.history.flow.validation.min() > 5
+    usual = merganser.load_result(run)
+    assert max(support.divergences(result.posterior, usual.posterior).values()) < 0.002
+    difference = result.summary["log_bayes_factor"] - usual.summary["log_bayes_factor"]
+    assert abs(difference) < 0.1
+
+
 def test_arviz_opens_the_posterior_and_agrees_on_convergence(run):
     data = arviz.from_netcdf(run / "posterior.nc")
     assert {*Source._fields, "mass_1", "mass_2", "constellation_time"} < set(data.posterior)

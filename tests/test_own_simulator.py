@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 
 import merganser
+from merganser.inference.merger import Plan, analyse_merger
 from merganser.inference.own_simulator import OwnSimulator
-from merganser.inference.refinement import Plan, analyse_merger
-from merganser.inference.sequential_rounds import Effort
+from merganser.inference.problem import Effort
+from merganser.inference.remedies import Budget
+from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.noise_draws import draw_noise
 from merganser.lisa.source import Source
 from merganser.neural.surrogate import Architecture
 from merganser.output.summary import summarise
 from merganser.progress import silent
 from tests import support
-from tests.support import DAY, SOURCE, fit_near, record, segment_of
+from tests.support import DAY, SOURCE, fit_near, record, segment_of, sources_of
 
 SPAN = DAY.part(slice(14_500, 16_500))
 HEAVY = SOURCE._replace(chirp_mass=1e6, luminosity_distance=2e4)
@@ -21,14 +23,14 @@ HEAVY = SOURCE._replace(chirp_mass=1e6, luminosity_distance=2e4)
 
 def analyse(own, rng, simulations=1024, **architecture):
     segment = segment_of(record([HEAVY], rng, span=SPAN))
-    effort = Effort(simulations, 3, 32, 1000, Architecture(corrected=True, **architecture))
-    plan = Plan(support.default_prior(SPAN), effort=effort, own=own(segment))
+    effort = Effort(simulations, 32, 1000, Architecture(corrected=True, **architecture))
+    plan = Plan(support.default_prior(SPAN), effort, Budget(rounds=3), own=own(segment))
     return analyse_merger(segment, fit_near(HEAVY, segment), plan, rng, silent)
 
 
 def built_in():
     """The posterior of the same data, since the generator starts as the fixture does."""
-    return analyse(lambda _: None, np.random.default_rng(1)).posterior.sources
+    return sources_of(analyse(lambda _: None, np.random.default_rng(1)))
 
 
 @pytest.mark.slow
@@ -38,12 +40,12 @@ def test_the_posterior_follows_the_users_model_and_failed_calls_are_counted(rng)
             luck = hash(parameters["phase"]) % 1009
             if luck == 0:
                 raise ArithmeticError("no convergence")
-            return segment.signal(Source(**parameters)) * (np.nan if luck == 1 else 1.5)
+            return segment.signal(Source(**parameters), PHENOM_D) * (np.nan if luck == 1 else 1.5)
 
         return OwnSimulator(louder)
 
     findings = analyse(own, rng)
-    summary, distance = summarise(findings, 0), findings.posterior.sources.luminosity_distance
+    summary, distance = summarise(findings, 0), sources_of(findings).luminosity_distance
     assert summary["verdict"] == "passed"
     assert distance.mean() == pytest.approx(1.5 * built_in().luminosity_distance.mean(), rel=0.05)
     calls = summary["own_simulator"]
@@ -56,12 +58,12 @@ def test_a_noisy_simulator_gives_an_unverified_posterior_near_the_verified_one(r
     def own(segment):
         def noisy(parameters, times, rng):
             noise = support.TO_AE @ draw_noise(segment.instrument, SPAN, rng, 0.0)
-            return segment.signal(Source(**parameters)) + noise
+            return segment.signal(Source(**parameters), PHENOM_D) + noise
 
         return OwnSimulator(noisy, noisy=True)
 
     findings = analyse(own, rng, Effort.simulations, design="observed")
-    summary, mass = summarise(findings, 0), findings.posterior.sources.chirp_mass
+    summary, mass = summarise(findings, 0), sources_of(findings).chirp_mass
     assert not [check for check in findings.checks if not check.passed]
     assert (summary["verdict"], summary["importance_efficiency"]) == ("unverified", None)
     verified = built_in().chirp_mass

@@ -9,12 +9,12 @@ from scipy import signal
 
 from merganser.data.catalogue import to_row, to_source
 from merganser.lisa import frames
+from merganser.lisa.approximants import PHENOM_D, PHENOM_HM
 from merganser.lisa.glitch import Glitch, add_glitch
 from merganser.lisa.phenom import phenom_d
 from merganser.lisa.response import tdi_spectrum
 from merganser.lisa.signal import Span, tdi_signal
 from merganser.lisa.source import Binary, Source, circular_amplitudes
-from merganser.lisa.waveform import PHENOM_D, PHENOM_HM
 from tests import support
 from tests.support import DAY, SANGRIA, SOURCE, SPRITZ, TO_AE, random_source, read_recording
 
@@ -24,7 +24,7 @@ from tests.support import DAY, SANGRIA, SOURCE, SPRITZ, TO_AE, random_source, re
 )
 def test_the_consortiums_signal_is_reproduced(path, stream):
     segment = support.segment_of(read_recording(path, stream))
-    ours = segment.whiten(segment.signal(support.true_sources(path)[0]))
+    ours = segment.whiten(segment.signal(support.true_sources(path)[0], PHENOM_D))
     assert np.linalg.norm(ours) > 380
     assert ((ours - segment.white) ** 2).sum() < 1
 
@@ -34,7 +34,7 @@ def test_the_merger_arrives_after_its_travel_time(seed):
     drawn = random_source(np.random.default_rng(seed), 0, 3e7)
     source = Source(*SOURCE.binary, *drawn[4:])
     span = Span(source.coalescence_time - 5000, 5.0, 2000)
-    envelope = np.linalg.norm(signal.hilbert(tdi_signal(source, SANGRIA, span)), axis=0)
+    envelope = np.linalg.norm(signal.hilbert(tdi_signal(source, SANGRIA, span, PHENOM_D)), axis=0)
     angle = 2 * np.pi * source.coalescence_time / 31558149.8
     centre = 1.495978707e11 * np.array([np.cos(angle), np.sin(angle)])
     cosine = np.cos(source.ecliptic_latitude)
@@ -146,4 +146,4 @@ def test_signals_and_gradients_are_finite_at_the_edges_of_the_prior():
         value, gradient = power(source)
         assert value > 0, edge
         assert np.isfinite(gradient).all(), edge
-        assert 0 < np.abs(tdi_signal(source, SPRITZ, DAY)).max() < 1e-17, edge
+        assert 0 < np.abs(tdi_signal(source, SPRITZ, DAY, PHENOM_D)).max() < 1e-17, edge

@@ -10,6 +10,7 @@ import xarray as xr
 import merganser
 from merganser.data.mitigation import Gate, GlitchModel
 from merganser.inference.residual_checks import residual_checks
+from merganser.lisa.approximants import PHENOM_D
 from merganser.pipeline.searching import find_events
 from merganser.pipeline.settings import Settings
 from merganser.progress import silent
@@ -34,7 +35,12 @@ def assert_only_the_source(detections):
     """One merger, which fits as well as the truth does, and leaves only noise."""
     (merger,) = detections.mergers
     segment = detections.around(merger)
-    assert -1 < segment.log_likelihood(merger.fit.source) - segment.log_likelihood(SOURCE) < 20
+    assert (
+        -1
+        < segment.log_likelihood(merger.fit.source, PHENOM_D)
+        - segment.log_likelihood(SOURCE, PHENOM_D)
+        < 20
+    )
     assert all(
         check.passed
         for check in residual_checks(

@@ -11,6 +11,7 @@ import xarray as xr
 
 import merganser
 from merganser.data.recording import Recording
+from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.source import Source
 from merganser.pipeline import training
 from merganser.surrogate import amortized
@@ -79,7 +80,7 @@ def test_the_emulator_matches_the_dense_signal_in_time_and_in_frequency(folder, 
     spectra = np.asarray(emulator.in_frequency(frequency)(sources), complex)
     for series in (emulator.in_time()(sources), grid.to_time(spectra)):
         for row, emulated in enumerate(np.asarray(series)):
-            dense = segment.signal(Source(**sources).take(row))
+            dense = segment.signal(Source(**sources).take(row), PHENOM_D)
             assert (segment.whiten(emulated - dense) ** 2).sum() < 0.1
     assert np.isnan(emulator.in_time()(sources | {"chi_1": np.zeros(3)})).all()
 
@@ -150,7 +151,7 @@ def test_a_model_is_narrowed_to_its_merger(waveform, changes, tmp_path):
     result = merganser.infer(data, tmp_path, model=stored, config=QUICK)
     assert result.verdict == "passed"
     fitted = merganser.load_model(tmp_path / "model.h5")
-    assert fitted.simulator.waveform.fineness == 1
+    assert fitted.simulator.binning.fineness == 1
     emulator = merganser.WaveformEmulator(fitted)
     assert np.isfinite(emulator.in_time()(fitted.draw(2, np.random.default_rng(0)))).all()
     if not changes:

@@ -1,5 +1,6 @@
 """Every waveform model against LAL or lisabeta."""
 
+import jax
 import lal
 import lalsimulation
 import lisabeta.lisa.lisa as lisabeta
@@ -10,9 +11,10 @@ from ripplegw.waveforms.cbc.IMRPhenomD.IMRPhenomD_utils import (
     get_transition_frequencies,
 )
 
+from merganser.lisa.approximants import PHENOM_D, PHENOM_HM, WAVEFORMS
 from merganser.lisa.response import tdi_spectrum
-from merganser.lisa.source import circular_amplitudes
-from merganser.lisa.waveform import PHENOM_D, PHENOM_HM, WAVEFORMS, cutoff_frequency
+from merganser.lisa.source import Binary, circular_amplitudes
+from merganser.lisa.waveform import cutoff_frequency
 from tests.support import SANGRIA, TO_AE, random_source
 
 
@@ -69,11 +71,35 @@ def errors_against_lal(name, seed):
     return min(map(errors, orbital), key=np.sum)
 
 
-# IMRPhenomXHM takes minutes to compile, so the validation checks it.
-@pytest.mark.parametrize("name", ["IMRPhenomD", "IMRPhenomHM", "IMRPhenomXAS"])
+@pytest.mark.parametrize("name", WAVEFORMS)
 @pytest.mark.parametrize("seed", range(3))
 def test_every_mode_matches_lal(name, seed):
     assert errors_against_lal(name, seed).max() < 1e-3
+
+
+@pytest.mark.parametrize("name", WAVEFORMS)
+def test_a_model_gives_one_strain_in_rows_alone_and_under_jit(name, rng, capfd):
+    """The rows repeat, and hold a spin past 1, a mass that ends below the grids, and a NaN."""
+    waveform, binary = WAVEFORMS[name], np.array(random_source(rng, 0, 1).binary)
+    rows = np.array([binary, [1e6, 1.0, 1.01, -0.3], binary, [3e8, 0.1, 0, 0], [np.nan] * 4])
+    sizes = [70, *[3] * len(waveform.higher_modes)]
+    grids = [rng.uniform(1e-4, 1e-3, size) for size in sizes]
+    together = waveform.strains(Binary(*rows.T), grids)
+    assert np.isfinite(together[0].phase[:4]).all()
+    assert np.isnan(together[0].phase[4]).all()
+    alone = waveform.dense(Binary(*rows[1]), grids)
+    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y[1], 1e-9), alone, together)
+    if waveform is not PHENOM_HM:  # It is slow to compile, and `strains` is the same trace.
+        traced = jax.jit(jax.vmap(waveform.traced, (0, None)))(Binary(*rows[:3].T), grids)
+        jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y[:3], 1e-7), traced, together)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_lals_models_keep_their_slope_past_the_highest_spin():
+    spins = np.array([0.997, 0.998, 1.009, 1.01])
+    (strain,) = WAVEFORMS["IMRPhenomXAS"].strains(Binary(1e6, 0.5, spins, 0.2), [np.array([1e-3])])
+    inside, outside = np.diff(strain.phase[:, 0])[::2]
+    assert outside == pytest.approx(inside, rel=0.2)
 
 
 @pytest.mark.parametrize("waveform", [PHENOM_D, PHENOM_HM], ids=lambda model: model.name)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from merganser.lisa import frames
+from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.signal import Span
 from merganser.lisa.source import Source
 from tests import support
@@ -41,7 +42,7 @@ def hard_source(name):
     time, sky = frames.to_barycentre(ARRIVAL, local, orbit)
     source = Source(*map(float, (*binary, 1, inclination, sky[2], phase, *sky[:2], time)))
     segment = support.segment_of(support.record([], rng, span=SPAN))
-    distance = float(np.linalg.norm(segment.whiten(segment.signal(source)))) / snr
+    distance = float(np.linalg.norm(segment.whiten(segment.signal(source, PHENOM_D)))) / snr
     source = source._replace(luminosity_distance=distance)
     return source, support.record([source], rng, span=SPAN)
 

@@ -22,9 +22,10 @@ from sklearn.mixture import GaussianMixture
 from merganser.likelihood.relative_binning import Nodes, Reference
 from merganser.likelihood.whitened_basis import WhitenedBasis
 from merganser.lisa import frames
+from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.response import tdi_spectrum
 from merganser.lisa.source import Binary, Source
-from merganser.lisa.waveform import BATCH, PHENOM_D
+from merganser.lisa.waveform import BATCH
 from merganser.runtime import in_batches
 
 CHAINS, COMPONENTS = 256, 48
@@ -57,7 +58,7 @@ class Posterior:
         span, self.scale = segment.span, 2 / truth.luminosity_distance
         orbit = segment.instrument.orbit(span.start - 2e6, span.end + 1e4)
         time, angles = frames.to_constellation(truth, orbit)
-        self.snr = np.linalg.norm(segment.whiten(segment.signal(truth)))
+        self.snr = np.linalg.norm(segment.whiten(segment.signal(truth, PHENOM_D)))
         nodes = Nodes.place(segment, Reference(PHENOM_D, truth.binary, float(time), 1.0), 1e-3)
         basis = WhitenedBasis.build(segment, nodes)
         self.data, self.frequency = basis.coordinates(segment.white), nodes.frequency
@@ -94,7 +95,8 @@ class Posterior:
         self._signals, self._source = jax.jit(jax.vmap(signals)), jax.jit(jax.vmap(source))
 
     def signals(self, theta):
-        strain = PHENOM_D.strains(Binary(np.exp(theta[:, 0]), *theta[:, 1:4].T), self.frequency)
+        binaries = Binary(np.exp(theta[:, 0]), *theta[:, 1:4].T)
+        (strain,) = PHENOM_D.strains(binaries, [self.frequency])
         return in_batches(self._signals, theta, strain, size=BATCH)
 
     def state(self, theta, offset, temperature):

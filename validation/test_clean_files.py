@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 
 import merganser
+from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.signal import Span, tdi_signal
 from tests import support
 from tests.support import read_recording
@@ -114,7 +115,9 @@ def test_the_real_spritz_merger_has_the_same_sign_timing_and_size(reference):
     path = reference / "ldc/real/spritz_mbhb1_X_merger_digitised.csv"
     time, real = np.loadtxt(path, delimiter=",", skiprows=1).T
     span = Span(time[0] - 100, 1.0, int(np.ptp(time)) + 200)
-    ours = tdi_signal(support.true_sources(support.SPRITZ_FILE)[0], support.SPRITZ, span)[0]
+    ours = tdi_signal(support.true_sources(support.SPRITZ_FILE)[0], support.SPRITZ, span, PHENOM_D)[
+        0
+    ]
     lags = np.arange(-60, 60, 0.5)
     shifted = np.array([np.interp(time + lag, span.times, ours) for lag in lags])
     match = shifted @ real / np.linalg.norm(shifted, axis=1) / np.linalg.norm(real)

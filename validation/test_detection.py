@@ -5,6 +5,7 @@ import os
 import numpy as np
 
 from merganser.data.recording import Recording
+from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.glitch import POINTS
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.signal import Span, smooth_step, tdi_signal
@@ -68,7 +69,9 @@ def test_98_per_cent_of_sources_above_snr_15_are_found():
         # The SNR is that of the last 22 hours, which is what the search looks at.
         window, whole = (recording.between(time - t, time + 2e4).span for t in (79_200, 20 * DAY))
         signals = [
-            Recording(span, TO_AET @ tdi_signal(source, support.SPRITZ, span), support.SPRITZ)
+            Recording(
+                span, TO_AET @ tdi_signal(source, support.SPRITZ, span, PHENOM_D), support.SPRITZ
+            )
             for span in (window, whole)
         ]
         signals[1].channels[:] *= smooth_step(whole.times, time - 20 * DAY, time - 12 * DAY)

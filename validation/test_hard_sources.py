@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import merganser
-from merganser.inference.posterior import sky_modes
+from merganser.inference.derived import sky_modes
 from merganser.lisa.frames import to_constellation
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.source import Source

@@ -2,16 +2,18 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
+from merganser.inference.merger import MergerProblem, Plan
+from merganser.inference.own_simulator import Calls
+from merganser.inference.refinement import refine
 from merganser.inference.resumable import Steps
-from merganser.inference.sequential_rounds import Effort, neural_proposals
 from merganser.likelihood.noise_models import GlitchPopulation
-from merganser.likelihood.simulator import CountingSimulator
 from merganser.lisa.glitch import TEST_MASSES
-from merganser.maximize.multistart import find_peaks, start_at
+from merganser.parameters.aligned_spin import LATITUDE
 from merganser.runtime import computing
 from merganser.sampling.chains import Chains
 from merganser.sampling.mixture import Mixture
@@ -29,18 +31,14 @@ def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
     segment = support.segment_of(support.record([source], rng, span=span))
     arrival = support.arrival(source)
     with computing():
-        peaks = find_peaks(
-            start_at(segment, support.fit_near(source, segment), support.default_prior(span)), rng
+        plan = Plan(support.default_prior(span), learned=population)
+        find = partial(
+            MergerProblem.find, segment, support.fit_near(source, segment), plan, Calls()
         )
-        simulator, modes = peaks.simulator, peaks.modes
-        noise = population.draws(segment, peaks.basis, arrival, rng)
-        proposals = neural_proposals(
-            peaks, Effort(), Steps(CountingSimulator(simulator), rng), noise
-        )
-        proposal = next(proposals)
-        trained = proposal.chains.target
-        learned, views = trained.surrogate, trained.atlas
-        print("rounds", proposal.round, "loss", proposal.history.flow.validation[[0, -1]])
+        findings, attempt = refine(find, plan.effort, plan.budget, Steps(rng))
+        peaks, trained = attempt.problem.peaks, attempt.target
+        simulator, modes, learned = peaks.simulator, peaks.modes, trained.surrogate
+        print("rounds", findings.rounds, "loss", attempt.history.flow.validation[[0, -1]])
         gaussian = replace(learned, identity=True)
 
         def intervals(surrogate, data, truth):
@@ -51,7 +49,7 @@ def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
             tree = xr.DataTree.from_dict(
                 {
                     "posterior": xr.Dataset({k: ("draw", v) for k, v in draws._asdict().items()}),
-                    "sample_stats": xr.Dataset({"sky_mode": ("draw", points[:, 6] > 0)}),
+                    "sample_stats": xr.Dataset({"sky_mode": ("draw", points[:, LATITUDE] > 0)}),
                 }
             )
             offsets = support.offsets_from_truth(tree, truth)
@@ -61,7 +59,7 @@ def test_90_per_cent_intervals_hold_the_truth_with_and_without_a_glitch():
         first = Mixture.build(np.ones(1), modes.mixture.mean[:1], modes.mixture.factor[:1])
         results, best = [], Modes(first, modes.turns, 0 * modes.spread)
         for number in range(COUNT):
-            truth = simulator(best.draw(views, 1, 1.0, rng)[0]).located.source.take(0)
+            truth = simulator(best.draw(trained.atlas, 1, 1.0, rng)[0]).located.source.take(0)
             recording = support.record([truth], rng, span=span)
             if number % 2:
                 snr, width = (

@@ -1,13 +1,13 @@
 """Other waveforms, priors and windows, through the whole main job."""
 
+import jax
 import numpy as np
 import pytest
 import xarray as xr
 
 import merganser
 from merganser.lisa.source import Source
-from tests import support, test_chart
-from tests.test_waveforms import errors_against_lal
+from tests import support, test_coordinates
 
 DAY = 86400.0
 SOURCE = support.SOURCE._replace(coalescence_time=3 * DAY)
@@ -29,14 +29,9 @@ def run(folder, source=SOURCE, days=4, waveform=None, time=None, **tables):
     return summary, tree["posterior"]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_every_mode_of_xhm_matches_lal(seed):
-    assert errors_against_lal("IMRPhenomXHM", seed).max() < 1e-3
-
-
 @pytest.mark.parametrize("name", ["ranges", "others fixed"])
 def test_a_constant_likelihood(name):
-    check = test_chart.test_a_constant_likelihood_returns_the_prior_and_an_evidence_of_one
+    check = test_coordinates.test_a_constant_likelihood_returns_the_prior_and_an_evidence_of_one
     check(name, np.random.default_rng(1))
 
 
@@ -75,6 +70,33 @@ def test_a_prior_changes_the_posterior_and_the_evidence_as_reweighting_does(tmp_
     assert difference == pytest.approx(np.log(weight.mean()), abs=0.08)
     expected = np.average(distance, weights=weight)
     assert abs(direct["luminosity_distance"].mean() - expected) < 0.06 * distance.std()
+
+
+def test_a_range_across_zero_holds_its_draws_and_its_truth(tmp_path):
+    source = SOURCE._replace(phase=0.0)
+    prior = {"phase": [-0.5, 0.5], "polarization": source.polarization}
+    summary, draws = run(tmp_path, source, prior=prior)
+    assert -0.5 < summary["parameters"]["phase"]["low"] < 0 < summary["parameters"]["phase"]["high"]
+    model = merganser.load_model(tmp_path / "model.h5")
+    log_prior = jax.vmap(model.log_prior)({name: draws[name].values[0] for name in model.free})
+    assert np.isfinite(log_prior).all()
+    rank = merganser.load_result(tmp_path).diagnostics["truth_rank"].sel(parameter="phase")
+    assert rank == np.mean(draws["phase"].values < 0)
+
+
+def test_learned_noise_is_unverified_and_keeps_its_checks(tmp_path):
+    data = merganser.simulate(
+        tmp_path / "data.h5", config={"simulation": {"sources": [SOURCE._asdict()]}}
+    )
+    config = {"noise": {"learn": "glitches"}, "sampler": {"effective_samples": 2000}}
+    summary = merganser.infer(data, tmp_path, config=config).summary
+    assert summary["verdict"] == "unverified"
+    assert "no exact likelihood" in summary["reasons"][0]
+    assert {"learned_noise_gain", "importance_efficiency"} < set(summary["checks"])
+
+
+def test_exact_chains_on_a_model_that_runs_on_the_host(tmp_path):
+    run(tmp_path, waveform="IMRPhenomXAS", likelihood="exact")
 
 
 def test_a_window_of_two_hours(tmp_path):

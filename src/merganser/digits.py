@@ -11,6 +11,11 @@ def beside(interval: Mapping[str, float], value: float) -> str:
     return f"{value:.{max(0, 2 - math.floor(math.log10(width)))}f}"
 
 
+def modulo(period: float) -> str:
+    names = {math.pi / 2: "π/2", math.pi: "π", 2 * math.pi: "2π"}
+    return f"mod {names.get(period, format(period, 'g'))}"
+
+
 def check_value(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.5g}"
 

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from bilby.core import prior as shapes
 
-from merganser.lisa.source import Source
 from merganser.output.result import Result
-from merganser.parameters.prior import Marginal
+from merganser.output.summary import prior_from
+from merganser.parameters.prior import Marginal, Prior
 from merganser.surrogate.model import Model, Parameters
 
 _SHAPES = {
@@ -37,27 +37,25 @@ class Likelihood(bilby.Likelihood):
 
 def priors(model: Model) -> shapes.PriorDict:
     """The model's own prior, under merganser's names."""
-    return shapes.PriorDict({name: _prior(name, x) for name, x in model.prior._asdict().items()})
+    return _priors(model.prior)
 
 
 def to_result(result: Result) -> bilby.result.Result:
     """Under merganser's names. Likelihoods and the evidence are ratios to noise alone."""
     summary = result.summary
     draws = result.to_dataframe().rename(columns={"log_likelihood_ratio": "log_likelihood"})
-    marginals = {name: Marginal.of(name, **x) for name, x in summary.get("prior", {}).items()}
-    for name, marginal in marginals.items():
-        draws[name] = marginal.in_range(draws[name].to_numpy())
-    prior = shapes.PriorDict({name: _prior(name, x) for name, x in marginals.items()})
-    free = [name for name in Source._fields if np.ptp(draws[name])]
+    prior = prior_from(summary)
+    draws = draws.assign(**prior.in_range({name: draws[name].to_numpy() for name in prior.free}))
+    free = [name for name in prior.free if np.ptp(draws[name])]
     return bilby.result.Result(
         label="merganser",
         outdir=str(result.folder),
         sampler="merganser",
         search_parameter_keys=free,
-        fixed_parameter_keys=[name for name in Source._fields if name not in free],
+        fixed_parameter_keys=[name for name in prior.space.names if name not in free],
         parameter_labels=free,
         parameter_labels_with_unit=free,
-        priors=prior,
+        priors=_priors(prior),
         posterior=draws,
         log_evidence=summary["log_bayes_factor"],
         log_evidence_err=summary["log_bayes_factor_error"],
@@ -66,6 +64,10 @@ def to_result(result: Result) -> bilby.result.Result:
         use_ratio=True,
         meta_data={"merganser": {key: summary[key] for key in ("verdict", "reasons", "versions")}},
     )
+
+
+def _priors(prior: Prior) -> shapes.PriorDict:
+    return shapes.PriorDict({name: _prior(name, marginal) for name, marginal in prior.items()})
 
 
 def _prior(name: str, marginal: Marginal) -> shapes.Prior:

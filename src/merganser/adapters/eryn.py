@@ -26,7 +26,7 @@ def sampler(model: Model, walkers: int, **options: Any) -> EnsembleSampler:
         # Eryn leaves out the walkers beyond the prior, and wants a finite stand-in for −∞.
         return np.maximum(in_batches(batch, rows, size=walkers), -1e300)
 
-    marginals = [_Marginal(getattr(model.prior, name)) for name in model.free]
+    marginals = [_Marginal(model.prior[name]) for name in model.free]
     priors = ProbDistContainer(dict(enumerate(marginals)))
     return EnsembleSampler(
         walkers, len(marginals), log_likelihood, priors, vectorize=True, **options

@@ -20,7 +20,7 @@ def posterior(model: Model) -> Callable[[], None]:
     def sites() -> None:
         parameters = {}
         for name in model.free:
-            marginal = getattr(model.prior, name)
+            marginal = model.prior[name]
             support = distributions.constraints.interval(marginal.low, marginal.high)
             parameters[name] = numpyro.sample(name, distributions.ImproperUniform(support, (), ()))
         numpyro.factor("prior", model.log_prior(parameters))

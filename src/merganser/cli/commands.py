@@ -103,8 +103,8 @@ def infer(
 ) -> None:
     """Find the loudest merger and write its verified posterior.
 
-    The same command resumes an interrupted run. Exit status: 0 passed, 2 bad input, 3 no source,
-    4 a check failed.
+    The same command resumes an interrupted run. Exit status: 0 passed or unverified, 2 bad input,
+    3 no source, 4 a check failed.
     """
     with _running() as progress:
         from merganser.pipeline import inference

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from typer import format_filename
 
-from merganser.digits import beside, check_value, square_degrees
+from merganser.digits import beside, check_value, modulo, square_degrees
 from merganser.progress import Progress
 
 COLOURS = {"passed": "green", "failed": "red", "no_source": "yellow", "unverified": "yellow"}
@@ -66,7 +66,9 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
     if summary["parameters"]:
         table = Table("parameter", "median", "5%", "95%", box=box.SIMPLE_HEAD)
         for name, interval in summary["parameters"].items():
-            table.add_row(name, *(beside(interval, value) for value in interval.values()))
+            period = summary["periods"].get(name)
+            label = f"{name} {modulo(period)}" if period else name
+            table.add_row(label, *(beside(interval, value) for value in interval.values()))
         console.print(table)
     table = Table("check", "value", "limit", "", box=box.SIMPLE_HEAD)
     for name, check in summary["checks"].items():

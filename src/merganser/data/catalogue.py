@@ -46,7 +46,7 @@ def to_source(row: Row) -> Source:
     along, west, north = np.asarray(wave_basis(*sky) @ momentum)
     length = 2 * row["ObservationDuration"] / row["Cadence"]
     return Source(
-        *Binary.from_masses(row["Mass1"], row["Mass2"], chi_1, chi_2),
+        **Binary.from_masses(row["Mass1"], row["Mass2"], chi_1, chi_2)._asdict(),
         luminosity_distance=row["Distance"],
         inclination=np.arctan2(np.hypot(west, north), along),
         polarization=np.arctan2(north, west) % np.pi,

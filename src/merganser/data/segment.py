@@ -16,7 +16,7 @@ from merganser.lisa.instrument import TO_AET, Instrument
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.signal import Span, tdi_signal
 from merganser.lisa.source import Source
-from merganser.lisa.waveform import PHENOM_D, Waveform
+from merganser.lisa.waveform import Waveform
 
 #: Lower down, T hears almost nothing, and its noise falls through more decades than float64 holds.
 T_LOWEST = 1e-3  # Hz
@@ -141,11 +141,11 @@ class Segment:
         spectrum = fft.rfft(self.dual(white), length) * np.sqrt(2 / length)
         return spectrum / np.where(self.gain > 0, self.gain, np.inf)
 
-    def signal(self, source: Source, waveform: Waveform = PHENOM_D) -> Float[Host, "channels size"]:
+    def signal(self, source: Source, waveform: Waveform) -> Float[Host, "channels size"]:
         """From the dense waveform: no nodes, coordinates or networks."""
         return self.mixing @ tdi_signal(source, self.instrument, self.span, waveform)
 
-    def log_likelihood(self, source: Source, waveform: Waveform = PHENOM_D) -> float:
+    def log_likelihood(self, source: Source, waveform: Waveform) -> float:
         """The plain dense (d|h) − (h|h)/2."""
         template = self.whiten(self.signal(source, waveform))
         return float(((self.white - template / 2) * template).sum())

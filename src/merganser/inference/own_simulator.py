@@ -12,7 +12,7 @@ from merganser.arrays import Host
 from merganser.data.recording import Recording
 from merganser.data.segment import Segment
 from merganser.errors import InputError
-from merganser.likelihood.simulator import CountingSimulator, Simulated
+from merganser.likelihood.simulator import Simulated, Simulator
 from merganser.likelihood.whitened_basis import WhitenedBasis
 from merganser.lisa.source import Source
 from merganser.maximize.multistart import Fit, refit
@@ -28,7 +28,7 @@ SETTLED, MOST_STEPS = 0.5, 6
 class OwnSimulator:
     """`function(parameters, times)` gives A and E, as an array of shape (2, len(times)).
 
-    The parameters are a dictionary of the 11 floats in the LDC's conventions, and the times are
+    The parameters are a dictionary of floats in the LDC's conventions, and the times are
     mission times (s). A `noisy` function gives signal plus noise, and takes a NumPy `Generator`
     as its third argument.
 
@@ -55,7 +55,7 @@ class _Output(NamedTuple):
     failure: str = ""
 
 
-class OwnCalls(CountingSimulator):
+class OwnCalls:
     """The built-in simulator's results, with the signal and the likelihood of the user's.
 
     Of a noisy simulator only the data are taken. Masses and spins outside the prior are not tried.
@@ -63,7 +63,7 @@ class OwnCalls(CountingSimulator):
 
     def __init__(
         self,
-        built_in: CountingSimulator,
+        built_in: Simulator,
         own: OwnSimulator,
         segment: Segment,
         basis: WhitenedBasis,
@@ -71,14 +71,13 @@ class OwnCalls(CountingSimulator):
         rng: np.random.Generator,
         spread: Spread = in_turn,
     ) -> None:
-        super().__init__(built_in.simulator, built_in.calls)
-        self._run = partial(_run, own, segment, basis)
+        self._built_in, self._run = built_in, partial(_run, own, segment, basis)
         self._noisy, self._record, self._rng, self._spread = own.noisy, record, rng, spread
 
-    def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
-        fit = super().__call__(positions, factors)
-        rows = np.flatnonzero(np.asarray(fit.excess)[:, :4].max(axis=1) == 0)
-        sources = np.column_stack(fit.located.source)[rows]
+    def __call__(self, positions: Float[Host, "rows n"], factors: bool = False) -> Simulated:
+        fit, prior = self._built_in(positions, factors), self._built_in.coordinates.prior
+        rows = np.flatnonzero(prior.intrinsic_excess(fit.excess) == 0)
+        sources = map(Source._make, np.column_stack(fit.located.source)[rows].tolist())
         calls = list(zip(sources, self._rng.integers(2**63, size=len(rows)), strict=True))
         batches = [calls[i : i + CALLS_AT_ONCE] for i in range(0, len(calls), CALLS_AT_ONCE)]
         outputs = [x for batch in gathered(self._spread, self._run, batches) for x in batch]
@@ -100,9 +99,10 @@ def follow(
 
     In those data the built-in model peaks where the user's does in the real ones.
     """
-    limits = np.array([(x.low, x.high) for x in prior[:4]] + [(-np.inf, np.inf)] * 7).T
     for _ in range(MOST_STEPS):
-        source = Source(*np.clip(np.array(fit.source), *limits).tolist())
+        binary = fit.source.binary._asdict().items()
+        inside = {name: float(np.clip(x, prior[name].low, prior[name].high)) for name, x in binary}
+        source = fit.source._replace(**inside)
         record.count += 1
         try:
             signal = _call(own, source, segment, 0)
@@ -120,12 +120,12 @@ def follow(
 
 
 def _run(
-    own: OwnSimulator, segment: Segment, basis: WhitenedBasis, calls: list[tuple[Host, int]]
+    own: OwnSimulator, segment: Segment, basis: WhitenedBasis, calls: list[tuple[Source, int]]
 ) -> list[_Output]:
     outputs = []
-    for parameters, seed in calls:
+    for source, seed in calls:
         try:
-            white = segment.whiten(_call(own, Source(*parameters.tolist()), segment, seed))
+            white = segment.whiten(_call(own, source, segment, seed))
         except Exception as error:  # A user's code may fail in any way, and the run goes on.
             outputs.append(_Output(np.full(1, np.nan), np.nan, repr(error)))
         else:

@@ -6,27 +6,22 @@ import numpy as np
 from scipy import stats
 
 from merganser.data.segment import Segment
-from merganser.inference.posterior import Posterior
+from merganser.inference.problem import Draws
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import Waveform
 from merganser.parameters.prior import Prior
 
 
 def truth_ranks(
-    truth: Source, posterior: Posterior, prior: Prior, segment: Segment, waveform: Waveform
+    truth: Source, draws: Draws, prior: Prior, segment: Segment, waveform: Waveform
 ) -> dict[str, float]:
     """The share of draws below the truth, in each free parameter and in the log-likelihood."""
-    ranks = {
-        name: float(np.mean(draws < value))
-        for name, marginal, draws, value in zip(
-            Source._fields, prior, posterior.sources, truth, strict=True
-        )
-        if not marginal.fixed
-    }
+    true = prior.in_range(truth._asdict())
+    ranks = {name: float(np.mean(draws.variables[name] < true[name])) for name in prior.free}
     # Counting from one draw takes out any constant between the dense and the fast likelihood.
-    true, first = (segment.log_likelihood(x, waveform) for x in (truth, posterior.sources.take(0)))
-    above_first = posterior.log_likelihood - posterior.log_likelihood[0]
-    return ranks | {"log_likelihood": float(np.mean(above_first < true - first))}
+    first, fast = Source.of(draws.variables).take(0), draws.statistics["log_likelihood_ratio"]
+    above_first = segment.log_likelihood(truth, waveform) - segment.log_likelihood(first, waveform)
+    return ranks | {"log_likelihood": float(np.mean(fast - fast[0] < above_first))}
 
 
 def p_values(ranks: Mapping[str, Sequence[float]]) -> dict[str, float]:

@@ -13,6 +13,7 @@ from merganser.data.segment import Segment
 from merganser.inference.checks import Check, at_least
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import Waveform
+from merganser.parameters.aligned_spin import SOURCE
 from merganser.search.higher_mode_test import harmonic_p_value, loudest_harmonic
 
 FALSE_ALARM = 2e-4
@@ -55,7 +56,7 @@ def _noise_level(
     freedom = np.array([segment.freedom(band) for band in octaves])
     # The fit, the glitch models and each edge of a gap absorb noise, at worst all in one octave.
     edges = np.count_nonzero(np.diff(segment.missing)) + 2
-    absorbed = 11 + len(spectrum) * (3 * edges + len(segment.conditioning[0].nuisance))
+    absorbed = len(SOURCE) + len(spectrum) * (3 * edges + len(segment.conditioning[0].nuisance))
     low = special.chdtr(np.maximum(freedom - absorbed, 1e-9), power * (1 + SPECTRUM_TOLERANCE))
     high = special.chdtrc(np.maximum(freedom, 1e-9) + allowed, power / (1 + SPECTRUM_TOLERANCE))
     p = np.where(freedom > 0, np.minimum(low, high), 1)

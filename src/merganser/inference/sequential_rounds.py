@@ -1,174 +1,144 @@
 """Rounds of simulation and training that close in on the posterior."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
 from merganser.arrays import Host
+from merganser.inference.checks import Check, at_least, at_most
+from merganser.inference.problem import Effort, Problem, Simulations, take
 from merganser.inference.resumable import Steps
-from merganser.likelihood.exact import ExactTarget
-from merganser.likelihood.simulator import Simulated
-from merganser.maximize.multistart import Peaks
-from merganser.maximize.profile_likelihood import prefer_inside
-from merganser.neural.surrogate import Architecture, History, NoiseDraws
-from merganser.parameters.coordinates import DIMENSIONS
-from merganser.parameters.reparameterizations import Reparameterizations
+from merganser.neural.surrogate import History
 from merganser.sampling.chains import Chains, NoSupportError
-from merganser.sampling.target import evaluate
-from merganser.surrogate.adaptation import adapted
-from merganser.surrogate.model import Model
-from merganser.surrogate.neural_likelihood import NeuralTarget, exact_log_likelihood
-from merganser.surrogate.training import learn
+from merganser.sampling.target import Target, evaluate
 
 #: Training sets come from the posterior at this temperature, which doubles its width.
 TEMPERATURE = 4.0
 #: The first set is this much wider than the Laplace approximation.
 FIRST_WIDTH = 2.5
-#: Learned noise can pull the posterior far from the Gaussian peak, so its sets are wider still.
-LEARNED_NOISE_BREADTH = 2.5
+#: Chains adapt in so many stages, or in three times as many without gradients.
 STAGES = 3
-#: The first set keeps draws this far outside the prior, as a share of it, or at least so many.
-MARGIN, LEAST_DRAWS = 0.002, 768
-#: A phase is wild if it lies this many times further from the rest than is typical.
-WILD_SWING = 20.0
+#: A draw counts as inside the prior this far beyond it, as a share of its range.
+MARGIN = 0.002
 #: The tempered posterior is explored when the network's error there (nat, over the temperature)
 #: and the share of it outside the training region are below these.
 ERROR_GOAL, OUTSIDE_GOAL = 0.4, 0.05
-#: After a failed attempt, a location layer that leaves this SNR² gets a higher degree.
+#: A location layer that leaves this SNR² would gain from a higher degree.
 ROUGH_LOCATION = 0.04
-
-type Adapted = tuple[Chains, Host]
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How much work a run may do, and what it must deliver."""
-
-    simulations: int = 4096
-    max_rounds: int = 8
-    chains: int = 64
-    effective_samples: int = 10_000
-    architecture: Architecture = field(default_factory=Architecture)
+FAILING = "Almost no simulation succeeded. Mend the simulator, or narrow [prior] to where it works."
 
 
-class Proposal(NamedTuple):
-    """Adapted chains, the round that made them, and how their network was trained."""
+class Round(NamedTuple):
+    """Tempered chains on this round's target, and the goals that say whether to take another.
 
-    chains: Chains
-    round: int
-    history: History | None
+    The first `laplace_draws` of the simulations so far are from the Laplace approximation. The
+    exact likelihood needs none, and its rounds do not count.
+    """
+
+    hot: Chains
+    goals: list[Check]
+    number: int = 0
+    history: History | None = None
+    simulated: Any = None
+    laplace_draws: int = 0
 
 
-def neural_proposals(
-    peaks: Peaks,
+def neural_round(
+    problem: Problem,
+    before: Round | None,
+    missed: Float[Host, "rows n"] | None,
     effort: Effort,
     steps: Steps,
-    noise: NoiseDraws | None = None,
-    model: Model | None = None,
-) -> Iterator[Proposal]:
-    """Train until the tempered posterior is explored, and again when the caller asks for more.
+) -> Round:
+    """Test the last network on fresh simulations, and train the next on all so far.
 
-    The flow learns any `noise`. A stored `model` is adapted in place of training.
+    The fresh ones are from its tempered posterior, and from where a failed attempt went: `missed`.
     """
-    rng, temperature = steps.rng, _temperature(peaks)
-    breadth = LEARNED_NOISE_BREADTH if noise and not model else 1.0
-    simulated = steps(Simulated, partial(_first_set, peaks, effort.simulations, breadth, steps))
-    laplace_draws, architecture = len(simulated.signal), effort.architecture
-    hot, explored, missed = None, False, np.zeros((0, DIMENSIONS))
+    number, temperature = before.number + 1 if before else 1, _temperature(problem)
+    if before:
+        test = partial(_explore, problem, before, missed, effort.simulations, steps)
+        kind = tuple[Chains, problem.simulated_kind, list[Check]]  # type: ignore[name-defined]
+        hot, fresh, goals = steps(kind, test, before.hot.target)
+        simulated = jax.tree.map(lambda *parts: np.concatenate(parts), before.simulated, fresh)
+        laplace_draws = before.laplace_draws
+    else:
+        first = partial(_first_set, problem, effort.simulations, steps)
+        simulated, goals = steps(problem.simulated_kind, first), [at_least("tempered_tests", 0, 1)]
+        laplace_draws = len(simulated.signal)
 
-    def train(number: int) -> tuple[NeuralTarget, History]:
-        steps.progress(f"round {number}", 0.0)
-        weights = _relevance(simulated, laplace_draws, temperature * breadth**2)
-        if model:
-            return adapted(model, peaks, simulated, weights, architecture), model.history
-        return learn(peaks.simulator, simulated, weights, architecture, noise, rng)
+    def train() -> tuple[Target, History]:
+        steps.progress(f"round {number}", 0.5 * bool(before))
+        weights = _relevance(problem, simulated, laplace_draws)
+        return problem.learn(simulated, weights, effort.architecture, steps.rng)
 
-    for number in range(1, effort.max_rounds + 1):
-        target, history = steps(tuple[NeuralTarget, History], partial(train, number))
-        hot = (
-            replace(hot, target=target)
-            if hot
-            else Chains.start(target, peaks.modes, effort.chains, temperature, rng)
-        )
-        if explored or number == effort.max_rounds:
-            cold, missed = steps(Adapted, partial(hot.at(1.0).adapt, STAGES, rng), target)
-            yield Proposal(cold, number, history)
-            if history.location.validation.min() > ROUGH_LOCATION:
-                architecture = architecture.finer()
-        test = partial(_explore, hot, missed, effort.simulations, steps)
-        hot, fresh, error = steps(tuple[Chains, Simulated, float], test, target)
-        # Noisy data give no likelihood to compare with, and a stored model cannot improve.
-        accurate = fresh.data is not None or model or error < ERROR_GOAL * temperature
-        explored = bool(accurate and np.mean(target.reach(fresh) > 1) < OUTSIDE_GOAL)
-        simulated = jax.tree.map(lambda *parts: np.concatenate(parts), simulated, fresh)
+    target, history = steps(tuple[problem.learned_kind, History], train)  # type: ignore[name-defined]
+    if before:
+        hot = replace(hot, target=target)
+    else:
+        hot = Chains.start(target, problem.modes, effort.chains, temperature, steps.rng)
+    if problem.improves:
+        goals += [at_most("location_residual", history.location.validation.min(), ROUGH_LOCATION)]
+    return Round(hot, goals, number, history, simulated, laplace_draws)
 
 
-def exact_proposals(peaks: Peaks, effort: Effort, steps: Steps) -> Iterator[Proposal]:
-    """Chains on the exact likelihood, adapted further each time."""
-    steps.progress("adapt", 0.0)
-    target, rng = ExactTarget(peaks.simulator), steps.rng
-    chains = Chains.start(target, peaks.modes, effort.chains, _temperature(peaks), rng)
-    while True:
-        chains = steps(Adapted, partial(chains.adapt, 3 * STAGES, rng), target)[0].at(1.0)
-        chains = steps(Adapted, partial(chains.adapt, 3 * STAGES, rng), target)[0]
-        yield Proposal(chains, 0, None)
+def exact_round(problem: Problem, before: Round | None, effort: Effort, steps: Steps) -> Round:
+    """With no network to train, the chains only explore the tempered posterior."""
+    start = problem.exact, problem.modes, effort.chains, _temperature(problem), steps.rng
+    return Round(adapted(before.hot if before else Chains.start(*start), steps)[0], [])
 
 
-def _first_set(peaks: Peaks, count: int, breadth: float, steps: Steps) -> Simulated:
+def adapted(
+    chains: Chains, steps: Steps, stages: int | None = None, effort: int = 1
+) -> tuple[Chains, Float[Host, "rows n"]]:
+    """`Chains.adapt`, as a step."""
+
+    def work() -> tuple[Chains, Host]:
+        steps.progress("adapt", 0.0)
+        usual = STAGES if chains.target.differentiable else 3 * STAGES
+        return chains.adapt(stages or usual, steps.rng, effort)
+
+    return steps(tuple[Chains, Host], work, chains.target)
+
+
+def _first_set(problem: Problem, count: int, steps: Steps) -> Simulations:
     steps.progress("simulate", 0.0)
-    coordinates = peaks.simulator.coordinates
-    draws = peaks.modes.draw(
-        Reparameterizations(coordinates), 8 * count, FIRST_WIDTH * breadth, steps.rng
-    )[0]
-    return _usable(steps.simulate(prefer_inside(coordinates, draws, count), factors=True))
+    steps.calls += count
+    return problem.first_set(count, FIRST_WIDTH * problem.breadth, steps.rng)
 
 
 def _explore(
-    hot: Chains, missed: Float[Host, "rows 11"], count: int, steps: Steps
-) -> tuple[Chains, Simulated, float]:
-    """Simulate tempered draws. They give this network's error (nat), and then train the next."""
-    hot, draws = hot.adapt(STAGES, steps.rng)
-    draws = np.vstack([draws, missed])
+    problem: Problem, before: Round, missed: Float[Host, "rows n"] | None, count: int, steps: Steps
+) -> tuple[Chains, Simulations, list[Check]]:
+    steps.progress(f"round {before.number + 1}", 0.0)
+    hot, draws = before.hot.adapt(STAGES, steps.rng)
+    draws = draws if missed is None else np.vstack([draws, missed])
     picked = steps.rng.choice(draws, count, len(draws) < count)
-    emulated = evaluate(hot.target, picked, hot.temperature, steps.rng)
-    fresh = steps.simulate(np.asarray(emulated.position), factors=True)
-    made = np.isfinite(np.asarray(fresh.log_likelihood))
-    if not made.any():
-        raise NoSupportError("No simulation succeeded.")
-    error = (exact_log_likelihood(hot.target, fresh) - emulated.log_likelihood)[made]
-    return hot, _rows(fresh, made), float(np.ptp(np.quantile(error, [0.025, 0.975])) / 4)
+    learned = evaluate(hot.target, picked, hot.temperature, steps.rng)
+    fresh = problem.simulate(np.asarray(learned.position), training=True)
+    steps.calls += count
+    if not (made := np.isfinite(fresh.log_likelihood)).any():
+        raise NoSupportError(FAILING)
+    fresh = take(fresh, made)
+    outside = float(np.mean(problem.reach(hot.target, fresh) > 1))
+    goals = [at_most("tempered_outside", outside, OUTSIDE_GOAL)]
+    if problem.improves:
+        error = problem.reference(hot.target, fresh) - np.asarray(learned.log_likelihood)[made]
+        spread = np.ptp(np.quantile(error, [0.025, 0.975])) / 4
+        goals += [at_most("tempered_error", spread / hot.temperature, ERROR_GOAL)]
+    return hot, fresh, goals
 
 
-def _usable(simulated: Simulated) -> Simulated:
-    """Without the draws far outside the prior's masses and spins, or with a wild phase."""
-    assert simulated.factors
-    made = np.isfinite(np.asarray(simulated.log_likelihood))
-    if np.count_nonzero(made) < LEAST_DRAWS / 4:
-        raise NoSupportError("Almost no simulation succeeded.")
-    excess = np.where(made, _excess(simulated), np.inf)
-    rows = made & (excess <= max(MARGIN, np.sort(excess)[LEAST_DRAWS]))
-    phase = np.asarray(simulated.factors.phase)
-    swing = np.linalg.norm(phase - np.median(phase[rows], axis=0), axis=1)
-    rows &= swing <= WILD_SWING * np.median(swing[rows])
-    return _rows(simulated, rows)
-
-
-def _rows(simulated: Simulated, rows: Host) -> Simulated:
-    return jax.tree.map(lambda column: column[rows], simulated)
-
-
-def _temperature(peaks: Peaks) -> float:
+def _temperature(problem: Problem) -> float:
     """Lower for a weak source, which would otherwise melt into the prior."""
-    return float(np.clip(peaks.simulator.coordinates.snr**2 / 100, 1.3, TEMPERATURE))
+    return float(np.clip(problem.snr**2 / 100, 1.3, TEMPERATURE))
 
 
 def _relevance(
-    simulated: Simulated, laplace_draws: int, temperature: float
+    problem: Problem, simulated: Simulations, laplace_draws: int
 ) -> Float[Host, " rows"]:
     """Regression weights that fall away once a signal fits worse than tempered draws do.
 
@@ -176,13 +146,9 @@ def _relevance(
     too, or chains would return to it.
     """
     fit = np.asarray(simulated.log_likelihood)
-    deficit = (fit.max() - fit) / (10 * temperature)
+    deficit = (fit.max() - fit) / (10 * (_temperature(problem) * problem.breadth**2))
     visited = np.arange(len(fit)) >= laplace_draws
     weights = np.hypot(1, deficit) ** -4.0 + 0.2 * visited * np.hypot(1, deficit / 3) ** -4.0
     # Draws from outside the prior only stand in until the chains have given enough from inside.
-    return weights * (_excess(simulated) <= MARGIN) if visited.any() else weights
-
-
-def _excess(simulated: Simulated) -> Float[Host, " rows"]:
-    """How far each draw lies outside the prior's masses and spins."""
-    return np.asarray(simulated.excess)[:, :4].max(axis=1)
+    inside = problem.prior.intrinsic_excess(simulated.excess) <= MARGIN
+    return weights * inside if visited.any() else weights

@@ -20,7 +20,7 @@ class ExactTarget(Target):
 
     @property
     def atlas(self) -> Reparameterizations:
-        return Reparameterizations(self.simulator.coordinates)
+        return self.simulator.atlas
 
     def __call__(self, position: Position) -> Density:
         return _exact(self.simulator, position)
@@ -29,14 +29,12 @@ class ExactTarget(Target):
 # The sampler calls a target in several places; this is traced once for all of them.
 @jax.jit
 def _exact(simulator: Simulator, position: Position) -> Density:
-    strain = simulator.waveform(
-        waveform_binary(simulator.coordinates, position), simulator.frequency
-    )
-    atlas = Reparameterizations(simulator.coordinates)
-    fit, turns = simulator.observe(position, strain), atlas.sheet_factors(simulator.waveform)
+    binary, atlas = waveform_binary(simulator.coordinates, position), simulator.atlas
+    fit = simulator.observe(position, simulator.binning.traced(binary, simulator.frequency))
+    turns = atlas.sheet_factors(simulator.waveform)
     others = [
         simulator.log_likelihood(simulator.project(fit.factors, fit.located.delay, turn))
-        for turn in np.repeat(turns[1:], simulator.waveform.counts, axis=1)
+        for turn in np.repeat(turns[1:], simulator.binning.counts, axis=1)
         if (turns != 1).any()
     ]
     log_prior = atlas.log_priors(position, fit.located.source)

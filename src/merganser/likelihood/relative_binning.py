@@ -1,4 +1,4 @@
-"""A few frequency nodes that carry a whole signal.
+"""Relative binning: a few frequency nodes that carry a whole signal.
 
 Near a reference binary the ratio of two waveforms is smooth, mode by mode, so splines through the
 nodes, times the reference's own waveform, give the signal at every frequency.
@@ -6,24 +6,59 @@ nodes, times the reference's own waveform, give the signal at every frequency.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Complex, Float, Int
 from scipy.interpolate import CubicSpline
 
-from merganser.arrays import Host
+from merganser.arrays import Array, Host
 from merganser.data.conditioning import Band
 from merganser.data.segment import Segment
+from merganser.lisa.approximants import rough_strain
 from merganser.lisa.ephemeris import AnalyticOrbits
 from merganser.lisa.instrument import Generation, Instrument
-from merganser.lisa.phenom import Strain
 from merganser.lisa.signal import CUTOFF_END, FourierGrid, Span, fade_out, smooth_step
 from merganser.lisa.source import Binary
-from merganser.lisa.waveform import Waveform, cutoff_frequency, dense_strain
+from merganser.lisa.waveform import DOMINANT_BLOCK, HIGHER_BLOCK, Strain, Waveform, cutoff_frequency
 
+#: The nodes of the (2,2) mode and of each other one. A compiled model takes as many in one call.
+NODES, HIGHER_NODES = DOMINANT_BLOCK, HIGHER_BLOCK
 #: Higher modes vanish for some binaries. Their carriers keep this much, in noise units.
 CARRIER_FLOOR = 3.0
+
+
+@dataclass(frozen=True)
+class Binning:
+    """How many nodes each mode of a waveform gets. Arrays over the nodes hold mode after mode."""
+
+    waveform: Waveform
+    fineness: int = 1
+
+    @property
+    def counts(self) -> list[int]:
+        higher = [HIGHER_NODES] * len(self.waveform.higher_modes)
+        return [self.fineness * count for count in (NODES, *higher)]
+
+    @property
+    def harmonics(self) -> Int[Host, " nodes"]:
+        """The m of each node."""
+        return np.repeat([m for _, m in self.waveform.modes], self.counts)
+
+    def by_mode(self, values: Any, axis: int = -1) -> list[Any]:
+        split = jnp.split if isinstance(values, jax.Array) else np.split
+        return split(values, np.cumsum(self.counts)[:-1], axis)
+
+    def strains(self, binaries: Binary, frequency: Float[Array, " nodes"]) -> Strain:
+        """A row for each binary."""
+        modes = self.waveform.strains(binaries, self.by_mode(np.asarray(frequency)))
+        return Strain(*map(np.hstack, zip(*modes, strict=True)))
+
+    def traced(self, binary: Binary, frequency: Float[Array, " nodes"]) -> Strain:
+        modes = self.waveform.traced(binary, self.by_mode(frequency))
+        return Strain(*map(jnp.hstack, zip(*modes, strict=True)))
 
 
 class Reference(NamedTuple):
@@ -46,10 +81,11 @@ class Piece(NamedTuple):
 class Nodes:
     """The nodes for a span and a band. Phases count from the span's start.
 
-    `frequency` is laid out as the waveform takes it. Its first is the pivot, which has no weight.
+    The first `frequency` is the pivot, which has no weight.
     """
 
     reference: Reference
+    fineness: int
     span: Span
     band: Band
     generation: Generation
@@ -58,18 +94,24 @@ class Nodes:
     kinks: Float[Host, " modes"]
 
     @classmethod
-    def place(cls, segment: Segment, reference: Reference, pivot: float) -> Self:
-        instrument, counts = segment.instrument, reference.waveform.counts
+    def place(cls, segment: Segment, reference: Reference, pivot: float, fineness: int = 1) -> Self:
+        instrument = segment.instrument
         setting = segment.span, segment.band, instrument.generation, instrument.orbits.arm_length
-        draft = cls(reference, *setting, np.zeros(0), np.zeros(0))
+        draft = cls(reference, fineness, *setting, np.zeros(0), np.zeros(0))
         grids, carriers = draft._grids, draft._dense_carriers
         ringdowns = [x[np.argmax(strain.time)] for x, strain in zip(grids, carriers, strict=True)]
         kinks, fades = _kinks(reference, ringdowns), draft._fades(grids, carriers)
-        counts = [counts[0] - 1, *counts[1:]]
-        placed = map(_place_nodes, grids, fades, ringdowns, kinks, counts, strict=True)
+        dominant, *others = draft.binning.counts
+        placed = map(
+            _place_nodes, grids, fades, ringdowns, kinks, [dominant - 1, *others], strict=True
+        )
         nodes = replace(draft, frequency=np.concatenate([[pivot], *placed]), kinks=np.array(kinks))
         vars(nodes)["_dense_carriers"] = carriers
         return nodes
+
+    @property
+    def binning(self) -> Binning:
+        return Binning(self.reference.waveform, self.fineness)
 
     @property
     def grid(self) -> FourierGrid:
@@ -109,7 +151,7 @@ class Nodes:
 
     @property
     def _by_mode(self) -> list[Host]:
-        return np.split(self.frequency, np.cumsum(self.reference.waveform.counts)[:-1])
+        return self.binning.by_mode(self.frequency)
 
     @property
     def _grids(self) -> list[Host]:
@@ -132,7 +174,7 @@ class Nodes:
         ):
             size = np.abs(strain.amplitude)
             if mode != (2, 2):
-                dominant = dense_strain(binary, 2 * frequency / mode[0]).amplitude
+                dominant = rough_strain(binary, 2 * frequency / mode[0]).amplitude
                 size = np.hypot(size, dominant * CARRIER_FLOOR / snr)
             delay = 2 * np.pi * frequency * (arrival - self.span.start)
             turn = np.exp(1j * (np.angle(strain.amplitude) - strain.phase - delay))
@@ -153,7 +195,7 @@ class Nodes:
 
 def _kinks(reference: Reference, ringdowns: list[float]) -> list[float]:
     """Where each higher mode's amplitude bends most sharply, near its ringdown."""
-    if not reference.waveform.higher:
+    if not reference.waveform.higher_modes:
         return [np.inf]
     grids = [ringdown * np.geomspace(0.7, 1.4, 2048) for ringdown in ringdowns]
     strains = reference.waveform.dense(reference.binary, grids)

@@ -11,13 +11,14 @@ from jaxtyping import Bool, Complex, Float
 
 from merganser.arrays import Array, Host
 from merganser.data.segment import Segment
+from merganser.likelihood.relative_binning import Binning
 from merganser.likelihood.whitened_basis import WhitenedBasis
 from merganser.lisa.orbits import Orbit
-from merganser.lisa.phenom import Strain
 from merganser.lisa.response import tdi_spectrum
-from merganser.lisa.source import Binary, Source, Values, circular_amplitudes, phasor
-from merganser.lisa.waveform import BATCH, Waveform
+from merganser.lisa.source import Binary, Source, Values, phasor
+from merganser.lisa.waveform import BATCH, Strain, Waveform
 from merganser.parameters.coordinates import Coordinates, Located, Pivot, Position
+from merganser.parameters.reparameterizations import Reparameterizations
 from merganser.runtime import in_batches
 
 
@@ -39,11 +40,11 @@ class Simulated(NamedTuple):
     Only a simulator that adds its own noise gives `data`.
     """
 
-    position: Float[Array, "*rows 11"]
+    position: Float[Array, "*rows n"]
     signal: Float[Array, "*rows size"]
     log_likelihood: Float[Array, "*rows"]
     log_prior: Float[Array, "*rows"]
-    excess: Float[Array, "*rows 11"]
+    excess: Float[Array, "*rows parameters"]
     pivot: Pivot
     located: Located
     factors: Factors | None
@@ -57,7 +58,7 @@ class Simulator(eqx.Module):
     ringdown past the pivot, the pivot's phase and time are rough, so the peak's stand in for them.
     """
 
-    waveform: Waveform = eqx.field(static=True)
+    binning: Binning = eqx.field(static=True)
     coordinates: Coordinates
     orbit: Orbit
     second_generation: Bool[Array, ""]
@@ -73,30 +74,38 @@ class Simulator(eqx.Module):
     @classmethod
     def build(cls, segment: Segment, coordinates: Coordinates, basis: WhitenedBasis) -> Self:
         span, nodes = segment.span, basis.nodes
-        grid, waveform = nodes.grid, nodes.reference.waveform
+        grid, binning = nodes.grid, nodes.binning
         end = span.start + 2 * grid.length * span.cadence  # past a merger after the window
         # A face-on source overhead gives |A| = |E| = 3√2 |h · transfer|, times 4 in TDI 2.
         gain = 3 * np.sqrt(2) * 4.0**segment.instrument.second_generation
         overhead = gain * segment.instrument.transfer(nodes.frequency)
         loudness = _loudness(basis.matrix)[:2].sum(axis=0)
         return cls(
-            waveform=waveform,
+            binning=binning,
             coordinates=coordinates,
             orbit=segment.instrument.orbit(span.start - grid.lead, end),
             second_generation=segment.instrument.second_generation,
             start=np.array(span.start),
             frequency=nodes.frequency,
             inverse_carrier=1 / nodes.carrier,
-            sensitivity=(loudness * np.abs(overhead / nodes.carrier) ** 2)[: waveform.counts[0]],
+            sensitivity=(loudness * np.abs(overhead / nodes.carrier) ** 2)[: binning.counts[0]],
             mixing=segment.mixing,
             matrix=basis.matrix,
             data=basis.coordinates(segment.white),
         )
 
     @property
+    def waveform(self) -> Waveform:
+        return self.binning.waveform
+
+    @property
+    def atlas(self) -> Reparameterizations:
+        return Reparameterizations(self.coordinates)
+
+    @property
     def rate(self) -> Float[Array, " nodes"]:
         """How each node's phase grows with the pivot's delay (rad/s)."""
-        return np.pi * (2 * self.frequency - self.waveform.harmonics * self.frequency[0])
+        return np.pi * (2 * self.frequency - self.binning.harmonics * self.frequency[0])
 
     @property
     def loudness(self) -> Float[Array, "channels nodes"]:
@@ -104,22 +113,22 @@ class Simulator(eqx.Module):
 
     def observe(self, position: Position, strain: Strain) -> Simulated:
         """One position, given the strain of its `waveform_binary` at `frequency`."""
-        coordinates, waveform = self.coordinates, self.waveform
-        size = jnp.sqrt(strain.amplitude[: waveform.counts[0]].real ** 2 @ self.sensitivity)
+        coordinates, binning = self.coordinates, self.binning
+        size = jnp.sqrt(strain.amplitude[: binning.counts[0]].real ** 2 @ self.sensitivity)
         pivot = Pivot(jnp.log(size), strain.phase[0], strain.time[0])
         if self.sweeps:
             pivot = Pivot(pivot.log_snr, jnp.zeros(()), jnp.zeros(()))
         located = coordinates.locate(position, pivot)
         source = located.source
-        circular = located.scale * circular_amplitudes(
-            waveform.modes, source.inclination, source.polarization, located.pivot_phase
+        circular = located.scale * self.waveform.polarizations(
+            source, source.polarization, located.pivot_phase
         )
         lag = 2 * np.pi * self.frequency * (located.arrival - coordinates.epoch)
         xyz = tdi_spectrum(
             source,
             Strain(self.inverse_carrier, -lag, strain.time),
             # `jnp.repeat` would gather, which keeps XLA from vectorising the response.
-            circular @ np.repeat(np.eye(len(waveform.modes)), waveform.counts, axis=1),
+            circular @ np.repeat(np.eye(len(binning.counts)), binning.counts, axis=1),
             self.frequency,
             self.orbit,
             self.second_generation,
@@ -129,7 +138,7 @@ class Simulator(eqx.Module):
             # As a reduction, XLA would compute the whole response again for each term.
             reduce(jnp.add, map(jnp.outer, self.mixing.T, xyz, strict=True)),
             (strain.amplitude / size).astype(complex),
-            strain.phase - waveform.harmonics / 2 * pivot.phase - self.rate * pivot.time,
+            strain.phase - binning.harmonics / 2 * pivot.phase - self.rate * pivot.time,
         )
         signal = self.project(factors, located.delay)
         return Simulated(
@@ -137,7 +146,7 @@ class Simulator(eqx.Module):
             signal=signal,
             log_likelihood=self.log_likelihood(signal),
             log_prior=coordinates.log_prior(position, source),
-            excess=coordinates.prior.excess(source),
+            excess=coordinates.prior.excess(source._asdict()),
             pivot=pivot,
             located=located,
             factors=factors,
@@ -156,19 +165,18 @@ class Simulator(eqx.Module):
     def log_likelihood(self, signal: Float[Array, " size"]) -> Float[Array, ""]:
         return (self.data - signal / 2) @ signal
 
-    def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
+    def __call__(self, positions: Float[Host, "rows n"], factors: bool = False) -> Simulated:
         """Many positions. The factors are large, so they are kept only on request."""
         simulator = jax.device_put(self)
 
         def batch(rows: Host) -> Simulated:
-            frequency = np.tile(self.frequency, (len(rows), 1))
-            strain = self.waveform.batch(binary_batch(simulator.coordinates, rows), frequency)
+            strain = self.binning.strains(binary_batch(simulator.coordinates, rows), self.frequency)
             simulated = _observe_batch(simulator, rows, strain)
             return simulated if factors else simulated._replace(factors=None)
 
         return in_batches(batch, positions, size=BATCH)
 
-    def place(self, sources: Source) -> Float[Host, "rows 11"]:
+    def place(self, sources: Source) -> Float[Host, "rows n"]:
         """The positions of many sources. Each costs a waveform, for its pivot."""
         sources = Source(*np.broadcast_arrays(*sources))
         zero, batch = np.zeros_like(sources.chirp_mass), partial(_place_batch, self.coordinates)
@@ -183,7 +191,7 @@ class CountingSimulator:
         self.simulator = simulator
         self.calls = calls
 
-    def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
+    def __call__(self, positions: Float[Host, "rows n"], factors: bool = False) -> Simulated:
         self.calls += len(positions)
         return self.simulator(positions, factors)
 

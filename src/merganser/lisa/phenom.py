@@ -1,48 +1,35 @@
-"""The IMRPhenom models of ripplegw, mode by mode, in the LDC's conventions.
+"""IMRPhenomD and IMRPhenomHM from ripplegw, mode by mode, in the LDC's conventions.
 
-Every model has its (2,2) phase and time at zero at one frequency near the peak: IMRPhenomD's own
-peak frequency, or for the X models the ringdown frequency less its damping frequency.
+The (2,2) phase and time are zero at IMRPhenomD's peak frequency.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Inexact
+from jaxtyping import Float
 from ripplegw.constants import MPC, MSUN, MTSUN, C
 from ripplegw.waveforms.cbc.IMRPhenomD import IMRPhenomD as D
 from ripplegw.waveforms.cbc.IMRPhenomD import IMRPhenomD_utils as D_utils
 from ripplegw.waveforms.cbc.IMRPhenomD import IMRPhenomHM as HM
-from ripplegw.waveforms.cbc.IMRPhenomX import IMRPhenomX_utils as X_utils
-from ripplegw.waveforms.cbc.IMRPhenomX import IMRPhenomXAS as XAS
-from ripplegw.waveforms.cbc.IMRPhenomX import IMRPhenomXHM as XHM
 
 from merganser.arrays import Array
 from merganser.lisa.source import Binary
+from merganser.lisa.waveform import Strain
 
 HM_MODES = ((2, 1), (3, 3), (3, 2), (4, 4), (4, 3))
-XHM_MODES = ((2, 1), (3, 3), (3, 2), (4, 4))
-
-
-class Strain(NamedTuple):
-    """h(f) = amplitude · exp(−i phase), in NumPy's Fourier sign, at 1 Mpc.
-
-    `time` (s) is when the binary emits f. The phase is unwrapped, and smooth in the parameters.
-    """
-
-    amplitude: Inexact[Array, "..."]
-    phase: Float[Array, "..."]
-    time: Float[Array, "..."]
 
 
 def phenom_d(binary: Binary, frequency: Float[Array, " n"]) -> Strain:
     """The (2,2) mode of arXiv:1508.07253, at any positive frequencies (Hz)."""
     theta, coefficients, transitions = _phenom_d_fits(binary)
-    _, phase, time = _from_peak(
-        lambda f: D.Phase(f, theta, coefficients, transitions), frequency, transitions[3]
+    peak = transitions[3]
+    whole, slope = _with_slope(
+        lambda f: D.Phase(f, theta, coefficients, transitions), jnp.append(frequency, peak)
     )
+    phase = whole[:-1] - whole[-1] - slope[-1] * (frequency - peak)
+    time = (slope[:-1] - slope[-1]) / (2 * np.pi)
     eta = theta[0] * theta[1] / (theta[0] + theta[1]) ** 2
     leading = D.get_Amp0(frequency * _seconds(theta), eta) * _unit(theta)
     shape = D.IMRPhenDAmplitude_NoCut(frequency, theta, coefficients, transitions)
@@ -81,35 +68,6 @@ def phenom_hm(binary: Binary, frequency: Float[Array, "5 n"]) -> Strain:
     return jax.vmap(mode)(frequency, *np.array(HM_MODES).T)
 
 
-def phenom_xas(binary: Binary, frequency: Float[Array, " n"]) -> Strain:
-    """The (2,2) mode of arXiv:2001.11412."""
-    theta = _theta(binary)
-    _, phase, time = _xas_track(theta, frequency)
-    return Strain(XAS.Amp(frequency, theta, X_utils.PhenomX_amp_coeff_table), phase, time)
-
-
-def phenom_xhm(binary: Binary, frequency: Float[Array, "4 n"]) -> Strain:
-    """XHM_MODES of arXiv:2001.10914, each on its own row of frequencies.
-
-    Mode mixing leaves no phase that is smooth in the parameters. So each mode takes the track of
-    its harmonic, the (2,2) mode's at 2f/m, and a complex amplitude holds the rest.
-    """
-    theta, half = _theta(binary), np.array(XHM_MODES)[:, 1:] / 2
-    mass, peak = _seconds(theta), _xas_peak(theta)
-    slope, phase, time = _xas_track(theta, (frequency / half).ravel())
-    phase = half * phase.reshape(frequency.shape)
-    model = XHM.build_pWF22(*theta, peak)
-    delay = slope - XHM.IMRPhenomX_TimeShift_22(model) * mass
-    modes = [
-        XHM.XLALSimIMRPhenomXHMGethlmModes(f * mass, model, 0.0, [mode])[mode]
-        for f, mode in zip(frequency, XHM_MODES, strict=True)
-    ]
-    # ripplegw's (2,2) phase is π/4 at the reference frequency.
-    turn = phase + delay * (frequency - half * peak) - half * np.pi / 4
-    amplitude = jnp.stack(modes) * jnp.exp(1j * turn) * _unit(theta)
-    return Strain(amplitude, phase, time.reshape(frequency.shape))
-
-
 def ringdown(binary: Binary) -> Float[Array, " 2"]:
     """The log of the (2,2) ringdown's frequency (Hz), and a measure of its damping.
 
@@ -142,25 +100,6 @@ def _phenom_d_fits(binary: Binary) -> tuple[Array, Array, tuple]:
     theta = _theta(binary)
     coefficients = D_utils.get_coeffs(theta)
     return theta, coefficients, D_utils.get_transition_frequencies(theta, *coefficients[5:7])
-
-
-def _xas_peak(theta: Float[Array, " 4"]) -> Float[Array, ""]:
-    ringdown, damping, _, _ = X_utils.get_cutoff_fMs(*theta)
-    return (ringdown - damping) / _seconds(theta)
-
-
-def _xas_track(theta: Float[Array, " 4"], frequency: Float[Array, " n"]) -> tuple[Array, ...]:
-    table = X_utils.PhenomX_phase_coeff_table
-    return _from_peak(lambda f: -XAS.Phase(f, theta, table), frequency, _xas_peak(theta))
-
-
-def _from_peak(
-    phase_at: Callable[[Array], Array], frequency: Float[Array, " n"], peak: Float[Array, ""]
-) -> tuple[Array, ...]:
-    """A phase's slope at the peak, then the phase and the time counted from there."""
-    phase, slope = _with_slope(phase_at, jnp.append(frequency, peak))
-    counted = phase[:-1] - phase[-1] - slope[-1] * (frequency - peak)
-    return slope[-1], counted, (slope[:-1] - slope[-1]) / (2 * np.pi)
 
 
 def _with_slope(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:

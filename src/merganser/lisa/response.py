@@ -10,8 +10,8 @@ from merganser.arrays import Array, Scalar
 from merganser.lisa.ephemeris import LINKS
 from merganser.lisa.frames import arrival_time, wave_basis
 from merganser.lisa.orbits import Orbit
-from merganser.lisa.phenom import Strain
 from merganser.lisa.source import Source, phasor
+from merganser.lisa.waveform import Strain
 
 
 def tdi_spectrum(

@@ -13,10 +13,9 @@ from scipy.constants import day as DAY
 from merganser.arrays import Array, Host
 from merganser.lisa.instrument import Instrument
 from merganser.lisa.orbits import Orbit
-from merganser.lisa.phenom import Strain
 from merganser.lisa.response import tdi_spectrum
-from merganser.lisa.source import Binary, Mode, Source, circular_amplitudes
-from merganser.lisa.waveform import PHENOM_D, Waveform, chirp_frequency, cutoff_frequency
+from merganser.lisa.source import Binary, Mode, Source
+from merganser.lisa.waveform import Strain, Waveform, chirp_frequency, cutoff_frequency
 from merganser.parallel import threads
 from merganser.runtime import in_batches
 
@@ -112,7 +111,7 @@ def fade_out(binary: Binary, mode: Mode, frequency: Float[Host, " n"]) -> Float[
 
 
 def tdi_signal(
-    source: Source, instrument: Instrument, span: Span, waveform: Waveform = PHENOM_D
+    source: Source, instrument: Instrument, span: Span, waveform: Waveform
 ) -> Float[Host, "3 size"]:
     """X, Y, Z in fractional frequency."""
     source = Source(*map(np.float64, source))
@@ -124,7 +123,8 @@ def tdi_signal(
     ]
     orbit = instrument.orbit(span.start - grid.lead, max(span.end, merger) + DAY)
     shared = jax.device_put((source, orbit, instrument.second_generation, np.float64(span.start)))
-    circular = np.asarray(_circular(waveform.modes, *source[5:8])) / source.luminosity_distance
+    circular = np.asarray(_polarizations(waveform, source, source.polarization, source.phase))
+    circular = circular / source.luminosity_distance
 
     total = np.zeros((3, max(map(len, grids))), complex)
     for mode, frequency, strain, pair in zip(
@@ -137,7 +137,7 @@ def tdi_signal(
     return grid.to_time(total)
 
 
-_circular = jax.jit(circular_amplitudes, static_argnums=0)
+_polarizations = jax.jit(Waveform.polarizations, static_argnums=0)
 
 
 @jax.jit

@@ -1,8 +1,9 @@
 """The parameters of a binary, in the LDC's conventions."""
 
 import math
+from collections.abc import Mapping
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -58,9 +59,14 @@ class Source(NamedTuple):
     ecliptic_latitude: Values
     coalescence_time: Values
 
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """From values by name. Other names are ignored."""
+        return cls(**{name: values[name] for name in cls._fields})
+
     @property
     def binary(self) -> Binary:
-        return Binary(*self[:4])
+        return Binary(**{name: getattr(self, name) for name in Binary._fields})
 
     def take(self, index: int | Array) -> Self:
         """The chosen rows."""

@@ -1,97 +1,139 @@
-"""One interface to every waveform model, at fixed shapes so that each compiles once."""
+"""One interface to every waveform model, whether JAX compiles it or it runs on the host."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Complex, Float, Inexact
 from ripplegw.constants import MTSUN
 from ripplegw.waveforms.cbc.IMRPhenomD.IMRPhenomD_QNMdata import fM_CUT
 
-from merganser.arrays import Array, Host
-from merganser.lisa import phenom
-from merganser.lisa.phenom import Strain
-from merganser.lisa.source import Binary, Mode, Values
+from merganser.arrays import Array, Host, Scalar
+from merganser.lisa.source import Binary, Mode, Source, Values, circular_amplitudes
 from merganser.runtime import in_batches
 
-BATCH = 128
-#: A model takes this many frequencies for the (2,2) mode, and then this many for each other one.
-NODES, HIGHER_NODES = 64, 32
+#: A compiled model has one shape: so many binaries, at so many frequencies of the (2,2) mode and of
+#: each other one.
+BATCH, DOMINANT_BLOCK, HIGHER_BLOCK = 128, 64, 32
+
+#: Positive frequencies (Hz) for each mode, in any order.
+type Grids = Sequence[Float[Array, " _n"]]
+
+
+class Strain(NamedTuple):
+    """h(f) = amplitude · exp(−i phase), in NumPy's Fourier sign, at 1 Mpc.
+
+    `time` (s) is when the binary emits f. The phase is unwrapped, and smooth in the parameters.
+    The (2,2) mode's amplitude is real.
+    """
+
+    amplitude: Inexact[Array, "..."]
+    phase: Float[Array, "..."]
+    time: Float[Array, "..."]
 
 
 @dataclass(frozen=True)
-class Waveform:
-    """A model: its (2,2) mode, and any higher ones. `fineness` multiplies its nodes."""
+class Waveform(ABC):
+    """A model and its modes, the (2,2) first. Its strains have no cutoff."""
 
     name: str
+    modes: tuple[Mode, ...]
+
+    @property
+    def higher_modes(self) -> tuple[Mode, ...]:
+        return self.modes[1:]
+
+    @abstractmethod
+    def strains(self, binaries: Binary, grids: Grids) -> list[Strain]:
+        """Each mode on its grid, with a row for each binary, as NumPy arrays."""
+
+    @abstractmethod
+    def traced(self, binary: Binary, grids: Grids) -> list[Strain]:
+        """Each mode of one binary, for use under `jax.jit` and `jax.vmap`."""
+
+    def dense(self, binary: Binary, grids: Grids) -> list[Strain]:
+        """Each mode of one binary."""
+        return [Strain(*(rows[0] for rows in mode)) for mode in self.strains(binary, grids)]
+
+    def polarizations(
+        self, source: Source, polarization: Scalar, phase: Scalar
+    ) -> Complex[Array, "2 modes"]:
+        """Each mode's two circular polarisations, for these angles in place of the source's."""
+        return circular_amplitudes(self.modes, source.inclination, polarization, phase)
+
+
+@dataclass(frozen=True)
+class CompiledWaveform(Waveform):
+    """A model in JAX. `higher` takes a row of frequencies for each higher mode."""
+
     dominant: Callable[[Binary, Array], Strain]
     higher: Callable[[Binary, Array], Strain] | None = None
-    higher_modes: tuple[Mode, ...] = ()
-    fineness: int = 1
 
-    @property
-    def modes(self) -> tuple[Mode, ...]:
-        return (2, 2), *self.higher_modes
-
-    @property
-    def counts(self) -> list[int]:
-        """How many of the model's frequencies belong to each mode."""
-        return [self.fineness * n for n in (NODES, *[HIGHER_NODES] * len(self.higher_modes))]
-
-    @property
-    def harmonics(self) -> Int[Host, " n"]:
-        """The m of each frequency."""
-        return np.repeat([m for _, m in self.modes], self.counts)
-
-    def __call__(self, binary: Binary, frequency: Float[Array, " n"]) -> Strain:
-        """The strain of one binary, with no cutoff."""
-        count = self.counts[0]
-        strain = self.dominant(binary, frequency[:count])
-        if self.higher is None:
-            return strain
-        others = self.higher(binary, frequency[count:].reshape(len(self.higher_modes), -1))
-        return jax.tree.map(jnp.append, strain, others)
-
-    def batch(self, binaries: Binary, frequency: Float[Array, "batch n"]) -> Strain:
-        """A batch of binaries, each at its own frequencies."""
-        return _batch(self, binaries, frequency)
-
-    def strains(self, binaries: Binary, frequency: Float[Host, "*rows n"]) -> Strain:
-        """Any number of rows. Scalars serve every row."""
-        *columns, _ = np.broadcast_arrays(*binaries, np.atleast_2d(frequency)[:, 0])
-        grid = np.broadcast_to(frequency, (len(columns[0]), frequency.shape[-1]))
-        return in_batches(self.batch, Binary(*columns), grid, size=BATCH)
-
-    def dense(self, binary: Binary, grids: list[Float[Host, " _n"]]) -> list[Strain]:
-        """Each mode of one binary on a grid of any length."""
-        pairs = list(zip(grids, self.counts, strict=True))
-        rows = max(-(-len(grid) // count) for grid, count in pairs)
-        strain = self.strains(binary, np.hstack([np.resize(x, (rows, n)) for x, n in pairs]))
-        ends = np.cumsum(self.counts)
+    def strains(self, binaries: Binary, grids: Grids) -> list[Strain]:
+        # Grids are cut into blocks, and each block is a row of its own.
+        sizes = [DOMINANT_BLOCK, *[HIGHER_BLOCK] * len(self.higher_modes)]
+        pairs, columns = list(zip(grids, sizes, strict=True)), _columns(binaries)
+        blocks, count = max(-(-len(grid) // size) for grid, size in pairs), columns.shape[1]
+        rows = [np.tile(np.resize(grid, (blocks, size)), (count, 1)) for grid, size in pairs]
+        repeated = Binary(*columns.repeat(blocks, axis=1))
+        modes = in_batches(partial(_batch, self), repeated, rows, size=BATCH)
         return [
-            Strain(*(np.ravel(x[:, end - count : end])[: len(grid)] for x in strain))
-            for (grid, count), end in zip(pairs, ends, strict=True)
+            Strain(*(x.reshape(count, blocks * size)[:, : len(grid)] for x in mode))
+            for mode, (grid, size) in zip(modes, pairs, strict=True)
         ]
 
-
-PHENOM_D = Waveform("IMRPhenomD", phenom.phenom_d)
-PHENOM_HM = Waveform("IMRPhenomHM", phenom.phenom_d, phenom.phenom_hm, phenom.HM_MODES)
-PHENOM_XAS = Waveform("IMRPhenomXAS", phenom.phenom_xas)
-PHENOM_XHM = Waveform("IMRPhenomXHM", phenom.phenom_xas, phenom.phenom_xhm, phenom.XHM_MODES)
-WAVEFORMS = {model.name: model for model in (PHENOM_D, PHENOM_HM, PHENOM_XAS, PHENOM_XHM)}
-
-
-@partial(jax.jit, static_argnums=0)
-def _batch(waveform: Waveform, binaries: Binary, frequency: Array) -> Strain:
-    return jax.vmap(waveform)(binaries, frequency)
+    def traced(self, binary: Binary, grids: Grids) -> list[Strain]:
+        strains = [self.dominant(binary, grids[0])]
+        if self.higher:
+            others = self.higher(binary, jnp.stack(grids[1:]))
+            strains += [Strain(*mode) for mode in zip(*others, strict=True)]
+        return strains
 
 
-def dense_strain(binary: Binary, frequency: Float[Host, " n"]) -> Strain:
-    """IMRPhenomD on a grid of any length, where the model does not matter."""
-    return PHENOM_D.dense(binary, [frequency])[0]
+@dataclass(frozen=True)
+class HostWaveform(Waveform):
+    """A model outside JAX. It needs no gradients, since the network supplies them.
+
+    `model` is as `strains`, but its binaries are finite and all different.
+    """
+
+    model: Callable[[Binary, Grids], list[Strain]]
+
+    def strains(self, binaries: Binary, grids: Grids) -> list[Strain]:
+        # Most rows of a fit's Jacobian share their binary, and so do those that pad a batch.
+        columns = _columns(binaries)
+        finite = np.isfinite(columns).all(axis=0)
+        distinct, inverse = np.unique(columns[:, finite], axis=1, return_inverse=True)
+
+        def spread(values: Host) -> Host:
+            rows = np.full((len(finite), values.shape[1]), np.nan, values.dtype)
+            rows[finite] = values[inverse]
+            return rows
+
+        return jax.tree.map(spread, self.model(Binary(*distinct), list(map(np.asarray, grids))))
+
+    def traced(self, binary: Binary, grids: Grids) -> list[Strain]:
+        kinds = [(float, float, float), *[(complex, float, float)] * len(self.higher_modes)]
+        shapes = [
+            Strain(*(jax.ShapeDtypeStruct(grid.shape, kind) for kind in own))  # type: ignore[arg-type]
+            for grid, own in zip(grids, kinds, strict=True)
+        ]
+
+        def call(columns: Array, grids: list[Array]) -> list[Strain]:
+            binaries = Binary(*np.reshape(columns, (-1, len(binary))).T)
+            return jax.tree.map(
+                lambda x, like: x.reshape(*columns.shape[:-1], -1).astype(like.dtype),
+                self.strains(binaries, [np.ravel(np.asarray(grid)) for grid in grids]),
+                shapes,
+            )
+
+        columns = jnp.array(binary)
+        return jax.pure_callback(call, shapes, columns, list(grids), vmap_method="expand_dims")
 
 
 def cutoff_frequency(binary: Binary, mode: Mode = (2, 2)) -> Values:
@@ -102,3 +144,13 @@ def cutoff_frequency(binary: Binary, mode: Mode = (2, 2)) -> Values:
 def chirp_frequency(chirp_mass: Values, time_to_merger: Values) -> Values:
     """The (2,2) frequency (Hz) at a time (s) before the merger, to leading order."""
     return (5 / (256 * time_to_merger)) ** (3 / 8) / (np.pi * (chirp_mass * MTSUN) ** (5 / 8))
+
+
+def _columns(binaries: Binary) -> Float[Host, "parameters rows"]:
+    """A scalar serves every row."""
+    return np.array(np.broadcast_arrays(*map(np.atleast_1d, binaries)), float)
+
+
+@partial(jax.jit, static_argnums=0)
+def _batch(waveform: CompiledWaveform, binaries: Binary, grids: list[Array]) -> list[Strain]:
+    return jax.vmap(waveform.traced)(binaries, grids)

@@ -13,8 +13,7 @@ from scipy import signal
 from merganser.arrays import Host
 from merganser.likelihood.simulator import CountingSimulator, Simulated, Simulator
 from merganser.maximize.levenberg_marquardt import Maxima, maximize
-from merganser.parameters.coordinates import LATITUDE, LONGITUDE, TILT, TIME
-from merganser.parameters.reparameterizations import Reparameterizations
+from merganser.parameters.aligned_spin import IN_PHASING, LATITUDE, OBSERVED, PHASING, TILT, TIME
 from merganser.sampling.atlas import enter, leave
 
 #: A free amplitude is held to about this many times what the position gives it.
@@ -32,16 +31,16 @@ TURNS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 type Modes = Float[Host, "channels rows parts size"]
 
 
-def with_free_amplitudes(simulate: CountingSimulator, starts: Float[Host, "starts 11"]) -> Maxima:
+def with_free_amplitudes(simulate: CountingSimulator, starts: Float[Host, "starts n"]) -> Maxima:
     """Maximise with any amplitude for each mode in each channel. The starts keep their angles."""
     oblique = starts.copy()
     oblique[:, [LATITUDE, TILT]] = 0.7, -0.5  # No mode vanishes here.
     maxima = maximize(_Loose(simulate, _best_amplitudes), oblique)
-    maxima.position[:, TIME + 1 :] = starts[0, TIME + 1 :]
+    maxima.position[:, ~IN_PHASING] = starts[0, ~IN_PHASING]
     return maxima
 
 
-def with_free_turn(simulate: CountingSimulator, starts: Float[Host, "starts 11"]) -> Maxima:
+def with_free_turn(simulate: CountingSimulator, starts: Float[Host, "starts n"]) -> Maxima:
     """Maximise with each mode times exp(i(2 − m)β), for any β. The sheets are its quarter turns."""
     loose, starts = _Loose(simulate, _best_turn), starts.copy()
     if (face_on := np.abs(starts[:, TILT]) > FACE_ON).any():
@@ -49,9 +48,9 @@ def with_free_turn(simulate: CountingSimulator, starts: Float[Host, "starts 11"]
     return maximize(loose, starts)
 
 
-def row_of_peaks(simulate: CountingSimulator, maxima: Maxima) -> Float[Host, "peaks 11"]:
+def row_of_peaks(simulate: CountingSimulator, maxima: Maxima) -> Float[Host, "peaks n"]:
     """Starts for the highest maximum's neighbours, each on one of its sheets."""
-    atlas = Reparameterizations(simulate.simulator.coordinates)
+    atlas = simulate.simulator.atlas
     top, turns, sigma = _envelope(simulate, maxima)
     line = top + np.outer(np.linspace(-4.5, 4.5, 128), sigma)
     sheets = np.tile(turns + np.arange(atlas.sheets) / atlas.sheets, len(line))
@@ -62,28 +61,29 @@ def row_of_peaks(simulate: CountingSimulator, maxima: Maxima) -> Float[Host, "pe
     return np.asarray(fits.position)[atlas.sheets * rows + height[rows].argmax(axis=1)]
 
 
-def row_direction(simulate: CountingSimulator, maxima: Maxima) -> Float[Host, " 5"]:
+def row_direction(simulate: CountingSimulator, maxima: Maxima) -> Float[Host, " phasing"]:
     """`Coordinates.row`. It is zero if the next peak lies too far out to matter."""
     top, turns, sigma = _envelope(simulate, maxima)
-    sigma[LONGITUDE:] = 0
+    sigma[~IN_PHASING] = 0
     line = top + np.outer(steps := np.linspace(-1, 1, 33), sigma)
-    positions = leave(
-        Reparameterizations(simulate.simulator.coordinates), line, np.repeat(turns, len(line))
-    )[0]
+    positions = leave(simulate.simulator.atlas, line, np.repeat(turns, len(line)))[0]
     turn = _turn(simulate.simulator, _modes(simulate, positions)[1])
     slope = np.median(np.diff(np.unwrap(turn, period=np.pi)) / np.diff(steps))
-    return sigma[:LONGITUDE] / slope if abs(slope) > LEAST_SLOPE else np.zeros(LONGITUDE)
+    return sigma[PHASING] / slope if abs(slope) > LEAST_SLOPE else np.zeros_like(sigma[PHASING])
 
 
-def heavier_starts(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Float[Host, "4 11"]:
+def heavier_starts(simulate: CountingSimulator, best: Float[Host, " n"]) -> Float[Host, "4 n"]:
     """Binaries whose (3,3) or (4,4) mode rings down where this one's (2,2) does, and as late."""
     seen = simulate(best[None]).located
     binary = seen.source.take(0).binary
     total = (binary.mass_1 + binary.mass_2) * np.array([[1.5], [2.0]])
-    starts = np.tile(best, (total.size * UNEQUAL.size, 1))
-    starts[:, 0] = np.log(total * UNEQUAL**0.6 / (1 + UNEQUAL) ** 1.2).ravel()
-    starts[:, 1] = np.resize((1 - UNEQUAL) / (1 + UNEQUAL), len(starts))
-    starts[:, 2:TIME] = 0
+    heavier = {
+        "log_chirp_mass": np.log(total * UNEQUAL**0.6 / (1 + UNEQUAL) ** 1.2),
+        "delta": (1 - UNEQUAL) / (1 + UNEQUAL),
+        "chi_pn": 0.0,
+        "chi_a": 0.0,
+    }
+    starts = OBSERVED.pack(OBSERVED.unpack(best) | heavier).reshape(-1, len(best))
     starts[:, TIME] += seen.arrival - simulate(starts).located.arrival
     return starts
 
@@ -92,9 +92,7 @@ def _envelope(simulate: CountingSimulator, maxima: Maxima) -> tuple[Host, Host, 
     """The top under a free turn, its turns, and 1σ where that turn widens the peak most."""
     envelope = with_free_turn(simulate, maxima.position[:1])
     narrowest = np.linalg.svd(np.linalg.solve(envelope.factor[0], maxima.factor[0]))[0][:, -1]
-    return *enter(
-        Reparameterizations(simulate.simulator.coordinates), envelope.position
-    ), envelope.factor[0] @ narrowest
+    return *enter(simulate.simulator.atlas, envelope.position), envelope.factor[0] @ narrowest
 
 
 class _Loose(CountingSimulator):
@@ -104,22 +102,22 @@ class _Loose(CountingSimulator):
         super().__init__(simulate.simulator)
         self._simulate, self._weigh = simulate, weigh
 
-    def __call__(self, positions: Float[Host, "rows 11"], factors: bool = False) -> Simulated:
+    def __call__(self, positions: Float[Host, "rows n"], factors: bool = False) -> Simulated:
         fit, modes = _modes(self._simulate, positions)
         channels = np.vecmat(self._weigh(self.simulator, modes), modes)
         return fit._replace(signal=np.hstack(list(channels)))
 
 
 def _modes(
-    simulate: CountingSimulator, positions: Float[Host, "rows 11"]
+    simulate: CountingSimulator, positions: Float[Host, "rows n"]
 ) -> tuple[Simulated, Modes]:
     fit, simulator = simulate(positions, factors=True), simulate.simulator
     assert fit.factors
     angle = fit.factors.phase + np.outer(fit.located.delay, simulator.rate)
     ratio = fit.factors.response * (fit.factors.amplitude * np.exp(-1j * angle))[:, None]
-    edges = np.cumsum(simulator.waveform.counts)[:-1]
-    real, imaginary = (np.split(x, edges, axis=1) for x in np.split(simulator.matrix, 2, 1))
-    pieces = zip(np.split(ratio.swapaxes(0, 1), edges, axis=2), real, imaginary, strict=True)
+    by_mode = simulator.binning.by_mode
+    real, imaginary = (by_mode(x, axis=1) for x in np.split(simulator.matrix, 2, 1))
+    pieces = zip(by_mode(ratio.swapaxes(0, 1)), real, imaginary, strict=True)
     parts = [x.real @ a + x.imag @ b for mode, a, b in pieces for x in (mode, 1j * mode)]
     return fit, np.nan_to_num(np.stack(parts, axis=2))
 

@@ -10,7 +10,8 @@ from jaxtyping import Float
 
 from merganser.arrays import Host
 from merganser.likelihood.simulator import CountingSimulator
-from merganser.parameters.coordinates import DIMENSIONS, SIZE, Coordinates
+from merganser.parameters.aligned_spin import AMPLITUDES, IN_PHASING, OBSERVED
+from merganser.parameters.coordinates import Coordinates
 from merganser.parameters.reparameterizations import Reparameterizations
 from merganser.sampling.atlas import enter, leave
 
@@ -19,14 +20,16 @@ DAMPING = np.array([0, 1e-2, 1, 1e2, 1e4])
 DEPTH = 50.0
 #: The residual, in noise units, for leaving the prior by its whole range.
 WALL = 300.0
+#: Finite differences span these shares of each coordinate's scale, over the SNR.
+DIFFERENCES = np.select([OBSERVED.mask("log_chirp_mass"), IN_PHASING], [1e-4, 1e-3], 1e-2)
 
 
 class Maxima(NamedTuple):
     """Where each start ended, its −log L up to a constant, and its covariance's factor."""
 
-    position: Float[Host, "starts 11"]
+    position: Float[Host, "starts n"]
     cost: Float[Host, " starts"]
-    factor: Float[Host, "starts 11 11"]
+    factor: Float[Host, "starts n n"]
 
     def joined(self, others: Maxima) -> Maxima:
         """Both, with the highest first."""
@@ -35,10 +38,8 @@ class Maxima(NamedTuple):
 
     def distinct(self, coordinates: Coordinates, most: int) -> Maxima:
         """The highest, less those within 1σ of a higher one."""
-        point, whitener = (
-            enter(Reparameterizations(coordinates), self.position)[0],
-            np.linalg.inv(self.factor),
-        )
+        point = enter(Reparameterizations(coordinates), self.position)[0]
+        whitener = np.linalg.inv(self.factor)
         kept: list[int] = []
         for i in range(len(point)):
             offsets = np.matvec(whitener[kept], point[i] - point[kept])
@@ -49,36 +50,30 @@ class Maxima(NamedTuple):
 
 def maximize(
     simulate: CountingSimulator,
-    starts: Float[Host, "starts 11"],
+    starts: Float[Host, "starts n"],
     max_steps: int = 40,
     parameterization: int = 0,
 ) -> Maxima:
     """Maximise the likelihood. The highest peak comes first."""
     coordinates, data = simulate.simulator.coordinates, simulate.simulator.data
-    scale = _scales(coordinates, parameterization)
+    atlas = simulate.simulator.atlas
+    scale = _scales(atlas, parameterization)
     axes, (narrow, half_range) = np.diag(scale), _narrow_ranges(coordinates)
-    step = np.array([1e-4, *[1e-3] * 4, *[1e-2] * 6])[:, None] / coordinates.snr
+    step = DIFFERENCES[:, None] / coordinates.snr
 
-    def residuals(points: Float[Host, "starts each 11"], turns: Host) -> tuple[Host, ...]:
+    def residuals(points: Float[Host, "starts each n"], turns: Host) -> tuple[Host, ...]:
         each = np.repeat(turns, points.shape[1])
-        fit = simulate(
-            leave(
-                Reparameterizations(coordinates),
-                points.reshape(-1, DIMENSIONS),
-                each,
-                parameterization,
-            )[0]
-        )
+        fit = simulate(leave(atlas, points.reshape(len(each), -1), each, parameterization)[0])
         both = np.nan_to_num(np.hstack([fit.signal - data, WALL * fit.excess]), nan=1e9)
         both = np.clip(both, -1e9, 1e9).reshape(*points.shape[:2], -1)
-        within = np.column_stack(fit.located.source)[:, narrow] / half_range
+        within = coordinates.prior.space.pack(fit.located.source._asdict())[:, narrow] / half_range
         return both, np.reshape(fit.position, points.shape), within.reshape(*points.shape[:2], -1)
 
     position, cost = starts.copy(), np.full(len(starts), np.inf)
-    factor = np.empty((len(starts), DIMENSIONS, DIMENSIONS))
+    factor = np.empty((len(starts), *axes.shape))
     damping, active = np.ones(len(starts)), np.arange(len(starts))
     for _ in range(max_steps):
-        point, turns = enter(Reparameterizations(coordinates), position[active], parameterization)
+        point, turns = enter(atlas, position[active], parameterization)
         around, _, within = residuals(point[:, None] + np.pad(step * axes, [(1, 0), (0, 0)]), turns)
         residual, slopes = around[:, 0], (around[:, 1:] - around[:, :1]) / step
         cost[active] = (residual**2).sum(axis=1) / 2
@@ -110,37 +105,40 @@ def maximize(
 
 
 def fit_amplitudes(
-    simulate: CountingSimulator, starts: Float[Host, "starts 11"]
-) -> Float[Host, "starts 11"]:
+    simulate: CountingSimulator, starts: Float[Host, "starts n"]
+) -> Float[Host, "starts n"]:
     """Solve for the four coordinates in which the (2,2) signal is linear."""
-    atlas, trials = (
-        Reparameterizations(simulate.simulator.coordinates),
-        np.repeat(starts, 4, axis=0),
-    )
-    trials[:, SIZE:] = np.tile(1e3 * np.eye(4), (len(starts), 1))
+    atlas, trials = simulate.simulator.atlas, np.repeat(starts, 4, axis=0)
+    trials[:, AMPLITUDES] = np.tile(1e3 * np.eye(4), (len(starts), 1))
     basis = simulate(leave(atlas, trials, np.zeros(len(trials)))[0]).signal / 1e3
     amplitudes = simulate.simulator.data @ np.linalg.pinv(basis.reshape(len(starts), 4, -1))
-    return leave(atlas, np.hstack([starts[:, :SIZE], amplitudes]), np.zeros(len(starts)))[0]
+    return leave(atlas, OBSERVED.assign(starts, AMPLITUDES, amplitudes), np.zeros(len(starts)))[0]
 
 
 def _narrow_ranges(coordinates: Coordinates) -> tuple[list[int], Float[Host, " _n"]]:
     """The parameters whose prior may hold them closer than the data do, and half of each range."""
-    prior = coordinates.prior
-    sizes = [i for i in (0, 4) if prior[i].high < 2 * prior[i].low]
-    angles = [i for i in range(5, 10) if prior[i].high - prior[i].low < 1]
-    times = [10] * bool((prior[10].high - prior[10].low) * coordinates.pivot_frequency < 1)
-    narrow = [i for i in (*sizes, *angles, *times) if not prior[i].fixed]
-    return narrow, np.array([(prior[i].high - prior[i].low) / 2 for i in narrow])
+    prior, narrow = coordinates.prior, []
+    for name in prior.free:
+        low, high = prior[name].low, prior[name].high
+        widest = {"Msun": low, "Mpc": low, "rad": 1, "s": 1 / coordinates.pivot_frequency}
+        narrow += [name] * bool(high - low < widest.get(prior.space[name].unit, 0))
+    half_range = [(prior[name].high - prior[name].low) / 2 for name in narrow]
+    return prior.space.indices(*narrow), np.array(half_range)
 
 
-def _scales(coordinates: Coordinates, parameterization: int) -> Float[Host, " 11"]:
+def _scales(atlas: Reparameterizations, parameterization: int) -> Float[Host, " n"]:
     """The widest that a step, or the Laplace approximation, may be in each coordinate."""
-    ratio, *spins = (marginal.high - marginal.low for marginal in coordinates.prior[1:4])
-    binary = [0.3, ratio / 4, max(spins) / 5, max(spins) / 5]
-    last = (
-        [coordinates.snr] * 4
-        if Reparameterizations(coordinates).has_amplitudes and not parameterization
-        else [0.5, 0.5, 1, 1]
-    )
-    scales = np.array([*binary, 1 / coordinates.pivot_frequency, 0.4, 0.5, *last])
+    coordinates = atlas.coordinates
+    width = {name: marginal.high - marginal.low for name, marginal in coordinates.prior.items()}
+    spin = max(width["chi_1"], width["chi_2"]) / 5
+    binary = {
+        "log_chirp_mass": 0.3,
+        "delta": width["mass_ratio"] / 4,
+        "chi_pn": spin,
+        "chi_a": spin,
+    }
+    others = {"time": 1 / coordinates.pivot_frequency, "longitude": 0.4, "latitude": 0.5}
+    scales = OBSERVED.pack(binary | others | {"size": 0.5, "tilt": 0.5}, default=1.0)
+    if atlas.has_amplitudes and not parameterization:
+        scales[AMPLITUDES] = coordinates.snr
     return np.where(coordinates.idle, 1, scales)

@@ -12,9 +12,10 @@ from merganser.data.segment import Segment
 from merganser.likelihood.relative_binning import Nodes, Reference
 from merganser.likelihood.simulator import CountingSimulator, Simulator
 from merganser.likelihood.whitened_basis import WhitenedBasis
+from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.signal import Span
 from merganser.lisa.source import Source
-from merganser.lisa.waveform import PHENOM_D, Waveform
+from merganser.lisa.waveform import Waveform
 from merganser.maximize.free_mode_phases import (
     heavier_starts,
     row_direction,
@@ -25,8 +26,8 @@ from merganser.maximize.free_mode_phases import (
 from merganser.maximize.initial_guess import Trigger, initial_guess
 from merganser.maximize.levenberg_marquardt import DEPTH, Maxima, fit_amplitudes, maximize
 from merganser.maximize.profile_likelihood import far_starts, straighten, trace_profile
-from merganser.parameters.coordinates import DIMENSIONS, TIME, Coordinates, Pivot, place
-from merganser.parameters.mass_spin_shear import ALONG
+from merganser.parameters.aligned_spin import IN_PHASING, INTRINSIC, LOG_MASS, OBSERVED
+from merganser.parameters.coordinates import Coordinates, Pivot, place
 from merganser.parameters.prior import Prior
 from merganser.parameters.reparameterizations import SKY_IMAGES, Reparameterizations
 from merganser.sampling.atlas import enter, leave
@@ -50,7 +51,7 @@ class Fit:
 
     waveform: Waveform
     coordinates: Coordinates
-    position: Float[Host, " 11"]
+    position: Float[Host, " n"]
     pivot: Pivot
     source: Source
     arrival: float
@@ -81,7 +82,7 @@ class Start(NamedTuple):
 
     simulate: CountingSimulator
     basis: WhitenedBasis
-    start: Float[Host, " 11"]
+    position: Float[Host, " n"]
 
 
 def first_fit(segment: Segment, trigger: Trigger, prior: Prior) -> Fit:
@@ -97,7 +98,7 @@ def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None) -> Fit:
     reference = Reference(waveform or fit.waveform, fit.source.binary, fit.arrival, fit.snr)
     simulate = _simulator(segment, fit.coordinates, reference)[0]
     position = fit.position
-    if reference.waveform != fit.waveform and reference.waveform.higher:
+    if reference.waveform != fit.waveform and reference.waveform.higher_modes:
         simulate, position = _follow_harmonics(segment, simulate, fit)
     elif reference.waveform == fit.waveform and fit.beat_its_images:
         start, maxima = _cost(simulate, position), maximize(simulate, position[None])
@@ -106,41 +107,40 @@ def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None) -> Fit:
     return _best(simulate, _from_images(simulate, position), True)
 
 
-def start_at(segment: Segment, fit: Fit, prior: Prior) -> Start:
+def start_at(segment: Segment, fit: Fit, prior: Prior, fineness: int = 1) -> Start:
     coordinates = fit.coordinates.under(prior)
     reference = Reference(fit.waveform, fit.source.binary, fit.arrival, fit.snr)
     start = np.asarray(place(coordinates, fit.source, fit.pivot))
-    return Start(*_simulator(segment, coordinates, reference), start)
+    return Start(*_simulator(segment, coordinates, reference, fineness), start)
 
 
-def find_peaks(starting: Start, rng: np.random.Generator) -> Peaks:
+def find_peaks(start: Start, rng: np.random.Generator) -> Peaks:
     """Find every mode under the prior, and straighten the coordinates around the highest."""
-    simulate, basis, start = starting
+    simulate, basis, _ = start
     coordinates = simulate.simulator.coordinates
-    maxima = _with_other_binaries(simulate, _from_images(simulate, start))
+    maxima = _with_other_binaries(simulate, _from_images(simulate, start.position))
     shear, spread = trace_profile(simulate, maxima, rng)
     position = maxima.position[maxima.cost < maxima.cost[0] + DEPTH]
     coordinates = replace(coordinates, shear=shear, centre=maxima.position[0])
     simulate.simulator = replace(simulate.simulator, coordinates=coordinates)
     maxima = maximize(simulate, straighten(shear, position), max_steps=1)
-    if simulate.simulator.waveform.higher:
+    if simulate.simulator.waveform.higher_modes:
         coordinates = replace(coordinates, row=row_direction(simulate, maxima))
         simulate.simulator = replace(simulate.simulator, coordinates=coordinates)
     return Peaks(simulate.simulator, basis, _laplace_modes(coordinates, maxima, spread))
 
 
 def _simulator(
-    segment: Segment, coordinates: Coordinates, reference: Reference
+    segment: Segment, coordinates: Coordinates, reference: Reference, fineness: int = 1
 ) -> tuple[CountingSimulator, WhitenedBasis]:
-    basis = WhitenedBasis.build(
-        segment, Nodes.place(segment, reference, float(coordinates.pivot_frequency))
-    )
+    nodes = Nodes.place(segment, reference, float(coordinates.pivot_frequency), fineness)
+    basis = WhitenedBasis.build(segment, nodes)
     return CountingSimulator(Simulator.build(segment, coordinates, basis)), basis
 
 
 def _follow_harmonics(
     segment: Segment, simulate: CountingSimulator, fit: Fit
-) -> tuple[CountingSimulator, Float[Host, " 11"]]:
+) -> tuple[CountingSimulator, Float[Host, " n"]]:
     """Undo the bias of a (2,2) fit, which can be so large that the nodes must follow."""
     far, heavier = far_starts(simulate, fit.position, 3), heavier_starts(simulate, fit.position)
     maxima = with_free_amplitudes(simulate, np.vstack([far, heavier]))
@@ -149,13 +149,13 @@ def _follow_harmonics(
         reference = Reference(moved.waveform, moved.source.binary, moved.arrival, fit.snr)
         simulate = _simulator(segment, fit.coordinates, reference)[0]
         maxima = with_free_amplitudes(simulate, maxima.position[:1])
-        if abs(maxima.position[0, 0] - moved.position[0]) < SETTLED_MASS:
+        if abs(maxima.position[0, LOG_MASS] - moved.position[LOG_MASS]) < SETTLED_MASS:
             break
     best = with_free_turn(simulate, _images_of(simulate.simulator, maxima.position[0])).position[0]
     return simulate, with_free_turn(simulate, far_starts(simulate, best, FAR_STARTS)).position[0]
 
 
-def _from_images(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Maxima:
+def _from_images(simulate: CountingSimulator, best: Float[Host, " n"]) -> Maxima:
     """Maximise from the eight sky images, and again from those of any far higher peak."""
     for _ in range(MOST_SWEEPS):
         start = _cost(simulate, _on_best_sheets(simulate, best[None], 1)[0])
@@ -166,9 +166,9 @@ def _from_images(simulate: CountingSimulator, best: Float[Host, " 11"]) -> Maxim
     return maxima
 
 
-def _maximize_anywhere(simulate: CountingSimulator, starts: Float[Host, "starts 11"]) -> Maxima:
+def _maximize_anywhere(simulate: CountingSimulator, starts: Float[Host, "starts n"]) -> Maxima:
     """From starts that may lie on the wrong sheet, or between the peaks of higher modes."""
-    if not simulate.simulator.waveform.higher:
+    if not simulate.simulator.waveform.higher_modes:
         return maximize(simulate, _on_best_sheets(simulate, starts, Reparameterizations.sheets))
     envelopes = with_free_turn(simulate, starts)
     high = envelopes.position[envelopes.cost < envelopes.cost[0] + 2 * DEPTH]
@@ -176,10 +176,10 @@ def _maximize_anywhere(simulate: CountingSimulator, starts: Float[Host, "starts 
 
 
 def _on_best_sheets(
-    simulate: CountingSimulator, positions: Float[Host, "rows 11"], most: int
-) -> Float[Host, "starts 11"]:
+    simulate: CountingSimulator, positions: Float[Host, "rows n"], most: int
+) -> Float[Host, "starts n"]:
     """Each position on the sheets that fit best, of those that differ."""
-    atlas = Reparameterizations(simulate.simulator.coordinates)
+    atlas = simulate.simulator.atlas
     if (count := len(atlas.sheet_factors(simulate.simulator.waveform))) == 1:
         return positions
     points, own = enter(atlas, positions)
@@ -192,16 +192,16 @@ def _on_best_sheets(
 def _with_other_binaries(simulate: CountingSimulator, maxima: Maxima) -> Maxima:
     """Add the peaks at other masses and spins. Nearly equal bodies can swap their spins."""
     best = maxima.position[0]
-    swap = np.where(np.arange(DIMENSIONS) == ALONG[1], -1, 1)
+    swap = np.where(OBSERVED.mask("chi_a"), -1, 1)
     starts = np.vstack([best * swap, far_starts(simulate, best, FAR_STARTS)[1:]])
     others = _maximize_anywhere(simulate, starts)
     for position, cost, _ in zip(*others, strict=True):
-        factor = maxima.factor[:, :TIME]
-        offsets = (position - maxima.position)[:, :TIME]
+        factor = maxima.factor[:, INTRINSIC]
+        offsets = (position - maxima.position)[:, INTRINSIC]
         distance = np.vecdot(offsets, np.matvec(np.linalg.inv(factor @ factor.mT), offsets))
         if cost < maxima.cost[0] + RIVAL_DEPTH and distance.min() > RIVAL_DISTANCE**2:
             maxima = maxima.joined(_from_images(simulate, position))
-    return _with_rows(simulate, maxima) if simulate.simulator.waveform.higher else maxima
+    return _with_rows(simulate, maxima) if simulate.simulator.waveform.higher_modes else maxima
 
 
 def _with_rows(simulate: CountingSimulator, maxima: Maxima) -> Maxima:
@@ -209,23 +209,23 @@ def _with_rows(simulate: CountingSimulator, maxima: Maxima) -> Maxima:
     coordinates = simulate.simulator.coordinates
     row = maximize(simulate, row_of_peaks(simulate, maxima)).distinct(coordinates, MOST_MODES)
     position, cost, _ = maxima.distinct(coordinates, MOST_MODES)
-    steps = (row.position - position[0]) * (np.arange(DIMENSIONS) <= TIME)
+    steps = (row.position - position[0]) * IN_PHASING
     depth = (cost[1:, None] + row.cost - 2 * cost[0]).ravel()
     highest = np.argsort(depth)[: min(np.count_nonzero(depth < ROW_DEPTH), MOST_IN_ROWS)]
     maxima = maxima.joined(row)
     if not len(highest):
         return maxima
-    starts = (position[1:, None] + steps).reshape(-1, DIMENSIONS)[highest]
+    starts = (position[1:, None] + steps).reshape(-1, len(OBSERVED))[highest]
     return maxima.joined(maximize(simulate, _on_best_sheets(simulate, starts, 1), max_steps=3))
 
 
-def _images_of(simulator: Simulator, position: Float[Host, " 11"]) -> Float[Host, "8 11"]:
-    atlas = Reparameterizations(simulator.coordinates)
+def _images_of(simulator: Simulator, position: Float[Host, " n"]) -> Float[Host, "8 n"]:
+    atlas = simulator.atlas
     point, turns = enter(atlas, position[None])
     return leave(atlas, np.asarray(_images(atlas, point[0])), np.repeat(turns, SKY_IMAGES))[0]
 
 
-def _cost(simulate: CountingSimulator, position: Float[Host, " 11"]) -> float:
+def _cost(simulate: CountingSimulator, position: Float[Host, " n"]) -> float:
     return float(((simulate(position[None]).signal - simulate.simulator.data) ** 2).sum() / 2)
 
 
@@ -242,12 +242,12 @@ def _best(simulate: CountingSimulator, maxima: Maxima, beat_its_images: bool) ->
         arrival=float(top.located.arrival),
         snr=snr,
         gain=2 * float(top.log_likelihood),
-        log_mass_error=float(np.linalg.norm(maxima.factor[0, 0])),
+        log_mass_error=float(np.linalg.norm(maxima.factor[0, LOG_MASS])),
         beat_its_images=beat_its_images,
     )
 
 
-def _laplace_modes(coordinates: Coordinates, maxima: Maxima, spread: Float[Host, "11 11"]) -> Modes:
+def _laplace_modes(coordinates: Coordinates, maxima: Maxima, spread: Float[Host, "n n"]) -> Modes:
     position, cost, factor = maxima.distinct(
         coordinates, MOST_IN_ROWS if coordinates.row.any() else MOST_MODES
     )
@@ -256,5 +256,5 @@ def _laplace_modes(coordinates: Coordinates, maxima: Maxima, spread: Float[Host,
 
 
 @jax.jit
-def _images(atlas: Reparameterizations, point: Array) -> Float[Array, "8 11"]:
+def _images(atlas: Reparameterizations, point: Array) -> Float[Array, "8 n"]:
     return jax.vmap(atlas.image, (None, None, 0))(point, np.array(0), np.arange(SKY_IMAGES))

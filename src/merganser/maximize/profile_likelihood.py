@@ -13,10 +13,13 @@ from jaxtyping import Float
 from merganser.arrays import Host
 from merganser.likelihood.simulator import CountingSimulator, binary_batch
 from merganser.maximize.levenberg_marquardt import Maxima
-from merganser.parameters.coordinates import DIMENSIONS, TIME, Coordinates
-from merganser.parameters.mass_spin_shear import ACROSS, ALONG, MassSpinShear
+from merganser.parameters import mass_spin_shear
+from merganser.parameters.aligned_spin import IN_PHASING, INTRINSIC, OBSERVED, TIME
+from merganser.parameters.coordinates import Coordinates
+from merganser.parameters.mass_spin_shear import MassSpinShear
 from merganser.runtime import in_batches
 
+ALONG, ACROSS = OBSERVED.indices(*mass_spin_shear.ALONG), OBSERVED.indices(*mass_spin_shear.ACROSS)
 POINTS, STEPS, MOST_PASSES = 42, 4, 5
 #: The profile counts down to this far below the peak (nat).
 DEPTH = 15.0
@@ -26,7 +29,7 @@ LEASH = np.array([0.3, 0.4])
 
 def trace_profile(
     simulate: CountingSimulator, maxima: Maxima, rng: np.random.Generator
-) -> tuple[MassSpinShear, Float[Host, "11 11"]]:
+) -> tuple[MassSpinShear, Float[Host, "n n"]]:
     """The shear that straightens the profile, and a factor of its covariance under that shear.
 
     Each pass scatters starts twice as far from the peaks, until the profile stops growing.
@@ -34,12 +37,12 @@ def trace_profile(
     coordinates, peak = simulate.simulator.coordinates, maxima.position[0]
     covariance = maxima.factor[0] @ maxima.factor[0].T
     along = np.linalg.cholesky(covariance[np.ix_(ALONG, ALONG)])
-    directions = np.linalg.solve(along, covariance[ALONG]) * (np.arange(DIMENSIONS) <= TIME)
-    rivals = (maxima.position - peak)[maxima.cost < maxima.cost[0] + DEPTH, :TIME]
+    directions = np.linalg.solve(along, covariance[ALONG]) * IN_PHASING
+    rivals = (maxima.position - peak)[maxima.cost < maxima.cost[0] + DEPTH, INTRINSIC]
     profile, depth, extent = peak[None], np.zeros(1), np.zeros(2)
     for number in range(MOST_PASSES):
         draws = peak + 2 ** (number + 1) * rng.standard_normal((24 * POINTS, 2)) @ directions
-        draws[:, :TIME] += rng.choice(rivals, len(draws))
+        draws[:, INTRINSIC] += rng.choice(rivals, len(draws))
         found, below, thickness = _profile(
             simulate, peak, prefer_inside(coordinates, draws, POINTS)
         )
@@ -49,7 +52,7 @@ def trace_profile(
             break
     width = np.maximum(extent / 2, np.sqrt(covariance[ALONG, ALONG]))
     shear = MassSpinShear.flat(peak[ALONG], width).through(
-        profile, np.exp(-depth / DEPTH), thickness
+        profile[:, INTRINSIC], np.exp(-depth / DEPTH), thickness
     )
     weight = np.exp(-depth / 2)
     offsets = (straighten(shear, profile) - peak) * np.sqrt(0.5 * weight / weight.sum())[:, None]
@@ -57,8 +60,8 @@ def trace_profile(
 
 
 def far_starts(
-    simulate: CountingSimulator, peak: Float[Host, " 11"], count: int
-) -> Float[Host, "count 11"]:
+    simulate: CountingSimulator, peak: Float[Host, " n"], count: int
+) -> Float[Host, "count n"]:
     """The peak, and the highest points of its profile on a grid over all the prior's δ and χ_a."""
     grid = np.stack(np.meshgrid(np.linspace(0.03, 0.8, 8), np.linspace(-0.9, 0.9, 7)), axis=-1)
     starts = np.tile(peak, (grid.size // 2, 1))
@@ -68,13 +71,13 @@ def far_starts(
 
 
 def _profile(
-    simulate: CountingSimulator, peak: Float[Host, " 11"], starts: Float[Host, "rows 11"]
-) -> tuple[Float[Host, "rows 11"], Float[Host, " rows"], Float[Host, " 2"]]:
+    simulate: CountingSimulator, peak: Float[Host, " n"], starts: Float[Host, "rows n"]
+) -> tuple[Float[Host, "rows n"], Float[Host, " rows"], Float[Host, " 2"]]:
     """Points on the profile, their depths below the peak, and the profile's thickness."""
-    simulator, step = simulate.simulator, 1e-6 * np.eye(DIMENSIONS)[ACROSS]
+    simulator, step = simulate.simulator, 1e-6 * np.eye(len(OBSERVED))[ACROSS]
     best = simulate(peak[None], factors=True).factors
     assert best
-    nodes = simulator.waveform.counts[0]
+    nodes = simulator.binning.counts[0]
     power = (np.abs(best.response * best.amplitude)[0] ** 2 * simulator.loudness).sum(axis=0)
     power, rate = np.tile(power[:nodes], 2), np.asarray(simulator.rate[:nodes])
     # The time, the phase and the distance are free, and enter linearly.
@@ -97,26 +100,26 @@ def _profile(
         # A part of the signal that is out of phase costs no more than its own SNR².
         weight = power / (1 + left**2 / 4)
     points[:, TIME] = peak[TIME] - move[:, 2]
-    outside = np.asarray(fit.excess)[: len(points), :4].max(axis=1) > 0.005
+    outside = simulator.coordinates.prior.intrinsic_excess(fit.excess[: len(points)]) > 0.005
     depth = (weight * left**2).sum(axis=1) / 2 + 1e3 * outside
     return points, depth, np.sqrt(np.median(covariance[:, [0, 1], [0, 1]], axis=0))
 
 
-def straighten(shear: MassSpinShear, positions: Float[Host, "rows 11"]) -> Float[Host, "rows 11"]:
+def straighten(shear: MassSpinShear, positions: Float[Host, "rows n"]) -> Float[Host, "rows n"]:
     """From unsheared coordinates to this shear's."""
-    first = in_batches(partial(_unbend, shear), positions[:, :TIME], size=256)
-    return np.hstack([first, positions[:, TIME:]])
+    straight = in_batches(partial(_unbend, shear), positions[:, INTRINSIC], size=256)
+    return OBSERVED.assign(positions, INTRINSIC, straight)
 
 
 def prefer_inside(
-    coordinates: Coordinates, draws: Float[Host, "rows 11"], count: int
-) -> Float[Host, "count 11"]:
+    coordinates: Coordinates, draws: Float[Host, "rows n"], count: int
+) -> Float[Host, "count n"]:
     """The first draws whose masses and spins are in the prior, and others if those are too few."""
-    low, high = np.array([(each.low, each.high) for each in coordinates.prior[:4]]).T
-    values = np.array(
-        in_batches(partial(binary_batch, jax.device_put(coordinates)), draws, size=1024)
-    ).T
-    outside = ((values < low) | (values > high)).any(axis=1)
+    prior, batch = coordinates.prior, partial(binary_batch, jax.device_put(coordinates))
+    binaries = in_batches(batch, draws, size=1024)._asdict().items()
+    outside = np.any(
+        [(x < prior[name].low) | (x > prior[name].high) for name, x in binaries], axis=0
+    )
     return draws[np.argsort(outside, kind="stable")[:count]]
 
 

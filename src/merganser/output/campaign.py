@@ -16,6 +16,12 @@ FORMAT_VERSION = 1
 LEAST_P_VALUE = 0.01
 #: The share of detected sources that may fail, rounded up to a whole run.
 MOST_FAILURES = 0.015
+STYLES = {
+    "passed": ("#1f5c8b", "."),
+    "unverified": ("#d95f02", "."),
+    "failed": ("#c0392b", "x"),
+    "no_source": ("grey", "v"),
+}
 
 type Record = dict[str, Any]
 
@@ -29,7 +35,7 @@ def summarise_campaign(runs: Sequence[Record]) -> Record:
     }
     each = p_values(ranks)
     combined = combined_p_value(each) if each else None
-    failures = sum(run["verdict"] != "passed" for run in detected)
+    failures = sum(run["verdict"] == "failed" for run in detected)
     efficiency = [run["importance_efficiency"] or 0.0 for run in detected]
     seconds = [run["wall_seconds"] for run in runs]
 
@@ -63,12 +69,12 @@ def calibration_plot(summary: Record) -> Figure:
     figure = Figure(figsize=(12, 6), layout="constrained")
     axes = figure.subplot_mosaic([["ranks", "importance_efficiency"], ["ranks", "wall_seconds"]])
     _probability_plot(axes["ranks"], summary)
-    styles = {"passed": ("#1f5c8b", "."), "failed": ("#c0392b", "x"), "no_source": ("grey", "v")}
     for key, label in {"importance_efficiency": "efficiency", "wall_seconds": "time [s]"}.items():
-        for verdict, (colour, marker) in styles.items():
+        for verdict, (colour, marker) in STYLES.items():
             runs = [run for run in summary["runs"] if run["verdict"] == verdict]
             x, y = (np.array([run[name] for run in runs], float) for name in ("true_snr", key))
-            axes[key].scatter(x, y, c=colour, marker=marker, label=f"{verdict}: {len(runs)}")
+            legend = f"{verdict}: {len(runs)}" if runs else None
+            axes[key].scatter(x, y, c=colour, marker=marker, label=legend)
         axes[key].set(xlabel="true SNR", ylabel=label)
         axes[key].set_xscale("symlog", linthresh=10)
         axes[key].ticklabel_format(axis="y", useOffset=False)

@@ -10,9 +10,8 @@ from scipy import fft
 
 from merganser.arrays import Host
 from merganser.data.segment import Segment
-from merganser.inference.refinement import Findings
+from merganser.inference.findings import Findings
 from merganser.lisa.noise import Spectrum
-from merganser.lisa.source import Source
 from merganser.surrogate.model import Model
 
 FORMAT_VERSION = 1
@@ -24,7 +23,7 @@ type Variables = dict[str, Any]
 class Truth(NamedTuple):
     """A catalogue's source, and the share of draws below it in each quantity."""
 
-    source: Source
+    values: dict[str, float]
     ranks: dict[str, float]
 
 
@@ -41,9 +40,9 @@ def diagnose(
         variables |= _training(findings.model)
     if truth:
         variables |= {
-            "parameter": list(Source._fields),
-            "truth": ("parameter", np.array(truth.source)),
-            "truth_rank": ("parameter", [truth.ranks.get(name, np.nan) for name in Source._fields]),
+            "parameter": list(truth.values),
+            "truth": ("parameter", list(truth.values.values())),
+            "truth_rank": ("parameter", [truth.ranks.get(name, np.nan) for name in truth.values]),
             "truth_log_likelihood_rank": truth.ranks["log_likelihood"],
         }
     channels = {"channel": list("AET"[: segment.channels])}

@@ -5,24 +5,9 @@ import xarray as xr
 
 from merganser.arrays import Host
 from merganser.inference.posterior import Posterior
+from merganser.parameters.space import Parameter, ParameterSpace
 
 FORMAT_VERSION = 1
-#: The unit of every variable that is not an angle.
-UNITS = {
-    "chirp_mass": "Msun",
-    "mass_1": "Msun",
-    "mass_2": "Msun",
-    "chirp_mass_source": "Msun",
-    "mass_1_source": "Msun",
-    "mass_2_source": "Msun",
-    "redshift": "1",
-    "mass_ratio": "1",
-    "chi_1": "1",
-    "chi_2": "1",
-    "luminosity_distance": "Mpc",
-    "coalescence_time": "s",
-    "constellation_time": "s",
-}
 
 
 def as_tree(posterior: Posterior, verdict: str) -> xr.DataTree:
@@ -42,19 +27,37 @@ def as_tree(posterior: Posterior, verdict: str) -> xr.DataTree:
         )
         return dataset.assign_coords({name: range(size) for name, size in dataset.sizes.items()})
 
-    parameters = group(posterior.variables)
-    for name in posterior.variables:
-        parameters[name].attrs["units"] = UNITS.get(name, "rad")
-    statistics = {
-        "log_likelihood_ratio": posterior.log_likelihood,
-        "snr": posterior.snr,
-        "sky_mode": posterior.sky_mode,
-    }
+    space, variables, statistics = posterior.draws
+    annotate(parameters := group(variables), space)
     return xr.DataTree.from_dict({"posterior": parameters, "sample_stats": group(statistics)})
 
 
+def annotate(draws: xr.Dataset, space: ParameterSpace) -> None:
+    """Describe each variable in its attributes."""
+    for x in space:
+        attributes = {"units": x.unit, "role": x.role, "long_name": x.label, "period": x.period}
+        draws[x.name].attrs.update({key: value for key, value in attributes.items() if value})
+
+
+def space_of(draws: xr.Dataset) -> ParameterSpace:
+    """The inverse of `annotate`."""
+    return ParameterSpace(
+        tuple(
+            Parameter(name, x["role"], x["units"], x.get("long_name", ""), x.get("period"))
+            for name, x in ((str(name), draws[name].attrs) for name in draws.data_vars)
+        )
+    )
+
+
 def unwrap(angles: Host, period: float) -> Host:
-    """The same angles, cut opposite their mean direction, with the median in [0, period)."""
-    start = (np.angle(np.exp(2j * np.pi * angles / period).mean()) / (2 * np.pi) - 0.5) * period
-    angles = (angles - start) % period + start
-    return angles - period * (np.median(angles) // period)
+    """The same angles, cut opposite their mean direction.
+
+    The median lies within one period above the least angle, and so in the range that they had.
+    """
+    mean = np.angle(np.exp(2j * np.pi * angles / period).mean()) / (2 * np.pi)
+    unwrapped = angles - period * np.round(angles / period - mean)
+    return unwrapped - period * np.floor((np.median(unwrapped) - angles.min()) / period + 1e-9)
+
+
+def nearest_copy(value: float, to: float, period: float | None) -> float:
+    return value - period * np.round((value - to) / period) if period else value

@@ -10,7 +10,7 @@ from matplotlib import style
 
 from merganser import digits
 from merganser.output import plots
-from merganser.output.draws import UNITS
+from merganser.output.draws import nearest_copy, space_of
 from merganser.output.plots.common import NothingToPlotError, truth_of
 from merganser.output.result import Result
 
@@ -42,6 +42,13 @@ def report(result: Result, images: Mapping[str, bytes], title: str, settings: st
     truth, ranks = truth_of(result), {}
     if truth and result.diagnostics:
         ranks = result.diagnostics["truth_rank"].to_series().dropna().to_dict()
+    units = {}
+    for each in space_of(result.posterior) if result.posterior else ():
+        unit = {"Msun": "M☉", "1": ""}.get(each.unit, each.unit)
+        units[each.name] = f"{unit}, {digits.modulo(each.period)}" if each.period else unit
+        if each.name in truth:
+            median = result.summary["parameters"][each.name]["median"]
+            truth[each.name] = nearest_copy(truth[each.name], median, each.period)
     page = pages.get_template("report.html.jinja").render(
         title=title,
         summary=result.summary,
@@ -50,7 +57,7 @@ def report(result: Result, images: Mapping[str, bytes], title: str, settings: st
         truth=truth,
         ranks=ranks,
         settings=settings,
-        units={name: {"Msun": "M☉", "1": ""}.get(unit, unit) for name, unit in UNITS.items()},
+        units=units,
         digits=digits,
     )
     # A file's name may hold bytes that are not text.

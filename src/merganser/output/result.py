@@ -11,6 +11,7 @@ import xarray as xr
 from merganser.data.catalogue import to_columns
 from merganser.errors import InputError
 from merganser.lisa.source import Source
+from merganser.output.migrations import annotate_first_release
 from merganser.output.summary import FORMAT_VERSION
 
 
@@ -45,7 +46,7 @@ class Result:
     def to_ldc(self) -> pd.DataFrame:
         """The same draws as rows of the LDC's catalogue."""
         draws = self.to_dataframe()
-        return pd.DataFrame(to_columns(Source(*(draws[x].to_numpy() for x in Source._fields))))
+        return pd.DataFrame(to_columns(Source.of({x: draws[x].to_numpy() for x in draws})))
 
 
 def load_result(folder: str | Path) -> Result:
@@ -55,7 +56,8 @@ def load_result(folder: str | Path) -> Result:
         summary = json.loads((folder / "summary.json").read_bytes())
         if (stored := summary["format_version"]) != FORMAT_VERSION:
             raise ValueError(f"its format is {stored}, and this merganser reads {FORMAT_VERSION}")
-        parts = [folder / Path(x["folder"]).name for x in summary["mergers"] if "folder" in x]
+        mergers = summary.get("mergers", [])
+        parts = [folder / Path(x["folder"]).name for x in mergers if "folder" in x]
         datasets = {
             name: xr.load_dataset(folder / file, group=group, engine="h5netcdf")
             for name, file, group in [
@@ -65,6 +67,8 @@ def load_result(folder: str | Path) -> Result:
             ]
             if (folder / file).exists()
         }
+        if "posterior" in datasets and "periods" not in summary:
+            annotate_first_release(datasets["posterior"], summary)
     except (OSError, LookupError, TypeError, ValueError) as error:
         raise InputError(
             f"{folder} holds no whole result ({error}). Give the --out of a finished `infer`."

@@ -10,41 +10,32 @@ import numpy as np
 
 from merganser.arrays import Host
 from merganser.inference.checks import Check
-from merganser.inference.posterior import Posterior
-from merganser.inference.refinement import Findings
+from merganser.inference.findings import Findings
+from merganser.inference.problem import Draws
 from merganser.output.draws import unwrap
 from merganser.output.sky import credible_region
+from merganser.parameters.aligned_spin import SOURCE
 from merganser.parameters.prior import Prior
+from merganser.parameters.space import ParameterSpace
 from merganser.sampling.importance import efficiency
 
 FORMAT_VERSION = 1
-REASONS = {
-    "no_source": [
-        "No merger stands out of the noise and the glitches, at the times asked for. "
-        "`merganser search` lists what the whole file holds; check --time and [data] band."
-    ],
-    "unverified": ["A noisy simulator has no exact likelihood to check the network against."],
-}
 
 
 def summarise(findings: Findings, snr: float) -> dict[str, Any]:
     """Plain JSON values. Figures that a run did not reach are null; `snr` is the search's."""
     checks = {check.name: check for check in findings.checks}
-    failed = [check for check in findings.checks if not check.passed]
     posterior, own = findings.posterior, findings.own_calls
-    verified = posterior if posterior and posterior.verified else None
-    verdict = (
-        "failed" if failed else "passed" if verified else "unverified" if checks else "no_source"
-    )
-    sky_modes = _sky_modes(posterior) if posterior else []
-    reasons = [check.advice for check in failed] + REASONS.get(verdict, [])
+    compared = posterior if posterior and posterior.compared is not None else None
+    draws = posterior.draws if posterior else Draws(ParameterSpace(()), {}, {})
+    sky_modes = _sky_modes(draws) if "sky_mode" in draws.statistics else []
     return {
         "format_version": FORMAT_VERSION,
-        "verdict": verdict,
-        "reasons": list(dict.fromkeys(reasons)),
+        "verdict": findings.verdict,
+        "reasons": findings.reasons,
         "checks": {name: _describe(check) for name, check in checks.items()},
-        "snr": float(np.median(posterior.snr) if posterior else snr),
-        "importance_efficiency": verified and efficiency(verified.log_weight),
+        "snr": float(np.median(draws.statistics.get("snr", snr))),
+        "importance_efficiency": compared and efficiency(compared.log_weight),
         **{
             name: _finite(checks[name].value) if name in checks else None
             for name in ("pareto_k", "effective_sample_size", "r_hat")
@@ -53,6 +44,13 @@ def summarise(findings: Findings, snr: float) -> dict[str, Any]:
         "log_bayes_factor_error": posterior and _finite(posterior.log_bayes_factor_error),
         "nan_log_densities": posterior and posterior.not_a_number,
         "rounds": findings.rounds,
+        "refinement": {
+            "stopped_by": findings.stopped_by,
+            "remedies": [
+                {"remedy": remedy, "check": x.name, "value": _finite(x.value), "limit": x.limit}
+                for remedy, x in findings.remedies
+            ],
+        },
         "simulator_calls": findings.simulator_calls,
         "own_simulator": own
         and {
@@ -60,9 +58,10 @@ def summarise(findings: Findings, snr: float) -> dict[str, Any]:
             "failures": len(own.failures),
             "commonest_failures": dict(Counter(own.failures).most_common(5)),
         },
-        "sky_area_90": posterior and sum(mode["sky_area_90"] for mode in sky_modes),
+        "sky_area_90": sum(mode["sky_area_90"] for mode in sky_modes) if sky_modes else None,
         "sky_modes": sky_modes,
-        "parameters": _intervals(posterior.variables) if posterior else {},
+        "parameters": _intervals(draws),
+        "periods": {each.name: each.period for each in draws.space if each.period},
     }
 
 
@@ -80,15 +79,21 @@ def summarise_all(events: dict[str, Any], each: Mapping[str, dict[str, Any]]) ->
 
 
 def versions() -> dict[str, str]:
-    packages = "merganser", "jax", "blackjax", "ripplegw", "lisaorbits"
+    packages = "merganser", "jax", "blackjax", "ripplegw", "lalsuite", "lisaorbits"
     return {"python": platform.python_version()} | {name: version(name) for name in packages}
 
 
 def describe_prior(prior: Prior) -> dict[str, dict[str, Any]]:
     return {
         name: {"low": float(each.low), "high": float(each.high), "shape": each.shape}
-        for name, each in prior._asdict().items()
+        for name, each in prior.items()
     }
+
+
+def prior_from(summary: Mapping[str, Any]) -> Prior:
+    """The inverse of `describe_prior`, for a merger."""
+    ranges = {name: (x["low"], x["high"], x["shape"]) for name, x in summary["prior"].items()}
+    return Prior.of(SOURCE, ranges)
 
 
 def _describe(check: Check) -> dict[str, Any]:
@@ -99,10 +104,10 @@ def _finite(value: float) -> float | None:
     return value if np.isfinite(value) else None
 
 
-def _sky_modes(posterior: Posterior) -> list[dict[str, Any]]:
-    modes, counts = np.unique_counts(posterior.sky_mode)
-    sky = posterior.variables["ecliptic_longitude"], posterior.variables["ecliptic_latitude"]
-    area = credible_region(*sky, posterior.sky_mode).area
+def _sky_modes(draws: Draws) -> list[dict[str, Any]]:
+    modes, counts = np.unique_counts(each := draws.statistics["sky_mode"])
+    sky = draws.variables["ecliptic_longitude"], draws.variables["ecliptic_latitude"]
+    area = credible_region(*sky, each).area
     return [
         {
             "sky_mode": int(mode),
@@ -110,20 +115,18 @@ def _sky_modes(posterior: Posterior) -> list[dict[str, Any]]:
             "reflected": bool(mode >= 4),
             "weight": float(count / counts.sum()),
             "sky_area_90": area[mode],
-            "parameters": _intervals(
-                {name: x[posterior.sky_mode == mode] for name, x in posterior.variables.items()}
-            ),
+            "parameters": _intervals(draws, each == mode),
         }
         for count, mode in sorted(zip(counts, modes, strict=True), reverse=True)
     ]
 
 
-def _intervals(variables: dict[str, Host]) -> dict[str, dict[str, float]]:
-    """Medians and central 90% intervals. A longitude's interval may pass 0 or 2π."""
+def _intervals(draws: Draws, rows: Host | slice = slice(None)) -> dict[str, dict[str, float]]:
+    """Medians and central 90% intervals. A periodic variable's may pass the ends of its range."""
     intervals = {}
-    for name, values in variables.items():
-        if "longitude" in name:
-            values = unwrap(values, 2 * np.pi)
+    for parameter in draws.space:
+        values = draws.variables[parameter.name][rows]
+        values = unwrap(values, parameter.period) if parameter.period else values
         quantiles = np.quantile(values, [0.5, 0.05, 0.95]).tolist()
-        intervals[name] = dict(zip(("median", "low", "high"), quantiles, strict=True))
+        intervals[parameter.name] = dict(zip(("median", "low", "high"), quantiles, strict=True))
     return intervals

@@ -1,7 +1,8 @@
 """Dataclasses and named tuples as HDF5 groups. Reading one never runs stored code."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import asdict, fields, is_dataclass
 from functools import cache
 from types import NoneType
 from typing import Any, get_args, get_origin, get_type_hints
@@ -10,7 +11,9 @@ import h5py
 import numpy as np
 
 from merganser.annotations import alternatives
-from merganser.lisa.waveform import WAVEFORMS, Waveform
+from merganser.lisa.approximants import WAVEFORMS
+from merganser.lisa.waveform import Waveform
+from merganser.parameters.space import Parameter, ParameterSpace
 
 
 def store(parent: h5py.Group, name: str, value: Any, given: Sequence[Any] = ()) -> None:
@@ -18,7 +21,9 @@ def store(parent: h5py.Group, name: str, value: Any, given: Sequence[Any] = ()) 
     if value is None or any(value is each for each in given):
         return
     if isinstance(value, Waveform):
-        parent.create_dataset(name, data=np.bytes_(value.name)).attrs["fineness"] = value.fineness
+        store(parent, name, value.name)
+    elif isinstance(value, ParameterSpace):
+        store(parent, name, json.dumps([asdict(parameter) for parameter in value]))
     elif isinstance(value, str):
         parent[name] = np.bytes_(value)
     elif isinstance(value, tuple | list | dict) or is_dataclass(value):
@@ -33,7 +38,9 @@ def restore(node: h5py.Group | h5py.Dataset, kind: Any, given: Sequence[Any] = (
     """The value of type `kind`. Absent fields take what is `given` of their type, or a default."""
     options = alternatives(kind)
     if Waveform in options:
-        return replace(WAVEFORMS[node.asstr()[()]], fineness=int(node.attrs.get("fineness", 1)))
+        return WAVEFORMS[node.asstr()[()]]
+    if ParameterSpace in options:
+        return ParameterSpace(tuple(Parameter(**each) for each in json.loads(node[()])))
     if isinstance(node, h5py.Dataset):
         if h5py.check_string_dtype(node.dtype):
             return node.asstr()[()]

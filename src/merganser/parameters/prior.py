@@ -1,7 +1,7 @@
-"""The prior: one independent distribution for each of a source's parameters."""
+"""The prior: one independent distribution for each parameter."""
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -10,7 +10,8 @@ from jaxtyping import Float
 
 from merganser.arrays import Array, Host
 from merganser.lisa import cosmology
-from merganser.lisa.source import Source, Values
+from merganser.lisa.source import Values
+from merganser.parameters.space import Parameter, ParameterSpace
 
 type Shape = Literal["uniform", "log_uniform", "comoving_volume", "sine", "cosine", "fixed"]
 #: For each shape: the function in which it is uniform, that function's slope, and its inverse.
@@ -25,7 +26,7 @@ _FORMS: dict[str, tuple[Callable[[Values], Values], ...]] = {
     "sine": (lambda x: -jnp.cos(x), jnp.sin, lambda x: jnp.arccos(-x)),
     "cosine": (jnp.sin, jnp.cos, jnp.arcsin),
 }
-#: The range and shape that make each angle isotropic. The uniform ones are periodic.
+#: The range and shape that make each angle isotropic.
 ISOTROPIC: dict[str, tuple[float, float, Shape]] = {
     "inclination": (0.0, np.pi, "sine"),
     "polarization": (0.0, np.pi, "uniform"),
@@ -45,15 +46,20 @@ class Marginal(eqx.Module):
     isotropic: bool = eqx.field(static=True)
 
     @classmethod
-    def of(cls, name: str, low: float, high: float, shape: Shape) -> Self:
-        _, period, natural = whole = ISOTROPIC.get(name, (0.0, 0.0, "fixed"))
-        period *= natural == "uniform"
-        isotropic = name in ISOTROPIC and (low, high, shape) == whole
+    def of(cls, parameter: Parameter, low: float, high: float, shape: Shape) -> Self:
+        period, isotropic = (
+            parameter.period or 0.0,
+            (low, high, shape) == ISOTROPIC.get(parameter.name),
+        )
         return cls(np.array(low, float), np.array(high, float), shape, period, isotropic)
 
     @property
     def fixed(self) -> bool:
         return self.shape == "fixed"
+
+    @property
+    def whole_period(self) -> bool:
+        return bool(self.period and np.isclose(self.high - self.low, self.period, rtol=1e-9))
 
     def unless_fixed(self, value: Values) -> Values:
         return self.low if self.fixed else value
@@ -73,57 +79,73 @@ class Marginal(eqx.Module):
         """How far outside the range a value lies, as a share of the range; 0 inside."""
         if self.fixed or self.isotropic:
             return jnp.zeros(())
-        if self.period:
-            value = value - self.period * jnp.round(
-                (value - (self.low + self.high) / 2) / self.period
-            )
         scale = jnp.log if self.shape == "log_uniform" else jnp.asarray
-        low, high, value = scale(self.low), scale(self.high), scale(value)
+        low, high, value = scale(self.low), scale(self.high), scale(self.in_range(value))
         return (jnp.maximum(low - value, 0) + jnp.maximum(value - high, 0)) / (high - low)
 
-    def in_range(self, values: Float[Host, " rows"]) -> Float[Host, " rows"]:
-        """Periodic values within one period of `low`."""
-        return self.low + (values - self.low) % self.period if self.period else values
+    def in_range(self, values: Any) -> Any:
+        """Periodic values, within half a period of the range's middle. In NumPy or in JAX."""
+        if not self.period:
+            return values
+        return values - self.period * ((values - (self.low + self.high) / 2) / self.period).round()
 
     def quantile(self, share: Float[Host, " rows"]) -> Float[Host, " rows"]:
         if self.fixed:
             return np.full_like(share, self.low)
         forward, _, inverse = _FORMS[self.shape]
         low, high = np.asarray(forward(self.low)), np.asarray(forward(self.high))
-        values = np.asarray(inverse(low + share * (high - low)))
-        return values % self.period if self.period else values
+        return np.asarray(inverse(low + share * (high - low)))
 
 
-class Prior(NamedTuple):
-    """In the order of `Source`."""
+class Prior(eqx.Module):
+    """A `Marginal` for each parameter of a space. Its functions take values by name."""
 
-    chirp_mass: Marginal
-    mass_ratio: Marginal
-    chi_1: Marginal
-    chi_2: Marginal
-    luminosity_distance: Marginal
-    inclination: Marginal
-    polarization: Marginal
-    phase: Marginal
-    ecliptic_longitude: Marginal
-    ecliptic_latitude: Marginal
-    coalescence_time: Marginal
+    space: ParameterSpace = eqx.field(static=True)
+    marginals: dict[str, Marginal]
 
-    def excess(self, source: Source) -> Float[Array, " 11"]:
-        return jnp.stack([each.excess(value) for each, value in zip(self, source, strict=True)])
+    @classmethod
+    def of(cls, space: ParameterSpace, ranges: Mapping[str, tuple[float, float, Shape]]) -> Self:
+        return cls(space, {x.name: Marginal.of(x, *ranges[x.name]) for x in space})
 
-    def log_density(self, source: Source) -> Float[Array, ""]:
+    def __getitem__(self, name: str) -> Marginal:
+        return self.marginals[name]
+
+    def items(self) -> list[tuple[str, Marginal]]:
+        """In the space's order, which JAX does not keep in a dictionary."""
+        return [(name, self[name]) for name in self.space.names]
+
+    @property
+    def free(self) -> list[str]:
+        """The names of the parameters that are not fixed."""
+        return [name for name, marginal in self.items() if not marginal.fixed]
+
+    def unless_fixed(self, values: Mapping[str, Values]) -> dict[str, Values]:
+        return {name: self[name].unless_fixed(value) for name, value in values.items()}
+
+    def in_range(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Periodic values moved into their ranges, or nearest to them. Other names pass through."""
+        return {
+            name: self[name].in_range(value) if name in self.marginals else value
+            for name, value in values.items()
+        }
+
+    def excess(self, values: Mapping[str, Values]) -> Float[Array, " n"]:
+        return self.space.pack({name: x.excess(values[name]) for name, x in self.items()})
+
+    def intrinsic_excess(self, excess: Float[Array, "rows n"]) -> Float[Host, " rows"]:
+        """From each row's `excess`, the largest among the intrinsic parameters."""
+        return np.asarray(excess)[:, self.space.mask(role="intrinsic")].max(axis=1, initial=0)
+
+    def log_density(self, values: Mapping[str, Values]) -> Float[Array, ""]:
         """Of the free parameters, with the angles' density counted relative to isotropy."""
         total = jnp.zeros(())
-        for name, marginal, value in zip(self._fields, self, source, strict=True):
+        for name, marginal in self.items():
             if not (marginal.fixed or marginal.isotropic):
-                total += marginal.log_density(value)
+                total += marginal.log_density(values[name])
                 if name in ISOTROPIC:
-                    total -= Marginal.of(name, *ISOTROPIC[name]).log_density(value)
+                    isotropic = Marginal.of(self.space[name], *ISOTROPIC[name])
+                    total -= isotropic.log_density(values[name])
         return total
 
-    def draw(self, rng: np.random.Generator) -> Source:
-        return Source(*map(float, self.draws(1, rng).take(0)))
-
-    def draws(self, count: int, rng: np.random.Generator) -> Source:
-        return Source(*(each.quantile(rng.random(count)) for each in self))
+    def draws(self, count: int, rng: np.random.Generator) -> dict[str, Float[Host, " count"]]:
+        return {name: marginal.quantile(rng.random(count)) for name, marginal in self.items()}

@@ -22,18 +22,20 @@ from jaxtyping import Bool, Complex, Float
 from merganser.arrays import Array, Host
 from merganser.lisa.source import Source, phasor
 from merganser.lisa.waveform import Waveform
-from merganser.parameters.coordinates import (
-    DIMENSIONS,
+from merganser.parameters.aligned_spin import (
+    AMPLITUDES,
+    IN_PHASING,
     LATITUDE,
     LONGITUDE,
+    OBSERVED,
     PHASE,
+    PHASING,
     POLARIZATION,
     SIZE,
+    SKY,
     TILT,
-    TIME,
-    Coordinates,
-    Position,
 )
+from merganser.parameters.coordinates import Coordinates, Position
 from merganser.sampling.atlas import APERIODIC, Atlas
 
 #: The amplitude, in noise units, below which z± smooth the prior's face-on spike.
@@ -42,6 +44,8 @@ SKY_IMAGES = 8
 #: How many peaks along the row the other images lie.
 ROW_STEPS = np.array([1, -1, 1, -1, 1, -1, 2, -2])
 SIGNS = np.array([-1, 1])
+#: In the polar parameterization these hold the phases of the circular polarisations.
+ANGLES = OBSERVED.span("polarization", "phase")
 
 type Four = Float[Array, " 4"]
 
@@ -55,12 +59,13 @@ class Reparameterizations(Atlas):
 
     @property
     def has_amplitudes(self) -> bool:
-        return not any(marginal.fixed for marginal in self.coordinates.prior[4:8])
+        names = "luminosity_distance", "inclination", "polarization", "phase"
+        return not any(self.coordinates.prior[name].fixed for name in names)
 
     def enter(self, position: Position, parameterization: Array) -> tuple[Position, Array]:
         polar = _polar(position)
         last = jnp.where(self._linear(parameterization), self._amplitudes(position, polar), polar)
-        point = self.fold(jnp.append(position[:SIZE], last), parameterization)
+        point = self.fold(OBSERVED.assign(position, AMPLITUDES, last), parameterization)
         return point - self._row_offset(point, parameterization), position[PHASE] / (2 * np.pi)
 
     def leave(
@@ -69,30 +74,35 @@ class Reparameterizations(Atlas):
         (size, tilt, left, right), log_volume = jax.lax.cond(
             self._linear(parameterization),
             lambda: self._from_amplitudes(point),
-            lambda: (point[SIZE:], jnp.zeros(())),
+            lambda: (point[AMPLITUDES], jnp.zeros(())),
         )
         phase = -(left + right) / 4
         phase += np.pi / 2 * jnp.round(4 * turns - phase * (2 / np.pi))
         last = jnp.array([size, tilt, (right / 2 + phase) % np.pi, phase % (2 * np.pi)])
-        return jnp.append(
-            (point + self._row_offset(point, parameterization))[:SIZE], last
-        ), log_volume - np.log(2)
+        moved = point + self._row_offset(point, parameterization)
+        return OBSERVED.assign(moved, AMPLITUDES, last), log_volume - np.log(2)
 
     def turn(self, position: Position, count: Array) -> Position:
-        angles = (position[POLARIZATION:] + count * np.pi / 2) % np.array([np.pi, 2 * np.pi])
-        return jnp.append(position[:POLARIZATION], angles)
+        angles = (position[ANGLES] + count * np.pi / 2) % np.array([np.pi, 2 * np.pi])
+        return OBSERVED.assign(position, ANGLES, angles)
 
     def sheet_factors(self, waveform: Waveform) -> Complex[Host, "sheets modes"]:
         """What multiplies each mode on each sheet. Where the sheets are alike there is one row."""
         prior, m = self.coordinates.prior, np.array([m for _, m in waveform.modes])
-        alike = prior.polarization.isotropic and prior.phase.isotropic and not waveform.higher
-        quarters = 2 * (not prior.polarization.fixed) - m * (not prior.phase.fixed)
+        alike = (
+            prior["polarization"].isotropic
+            and prior["phase"].isotropic
+            and not waveform.higher_modes
+        )
+        quarters = 2 * (not prior["polarization"].fixed) - m * (not prior["phase"].fixed)
         return np.array([1, 1j, -1, -1j])[np.outer(range(1 if alike else 4), quarters) % 4]
 
     def log_priors(self, position: Position, source: Source) -> Float[Array, " sheets"]:
         """The prior on each sheet, or once if they are alike."""
         prior = self.coordinates.prior
-        quarters = np.arange(1 if prior.polarization.isotropic and prior.phase.isotropic else 4)
+        quarters = np.arange(
+            1 if prior["polarization"].isotropic and prior["phase"].isotropic else 4
+        )
         turned = [
             source._replace(polarization=source.polarization + turn, phase=source.phase + turn)
             for turn in quarters * np.pi / 2
@@ -101,12 +111,11 @@ class Reparameterizations(Atlas):
 
     def torus(self, parameterization: Array) -> tuple[Position, Position]:
         """The cuts lie midway between the best fit's sky images."""
-        index, centre = np.arange(DIMENSIONS), self.coordinates.centre
-        periodic = (index == LONGITUDE) | (
-            (index >= POLARIZATION) & ~self._linear(parameterization)
-        )
-        middle = jnp.append(centre[:SIZE], _polar(centre))
-        middle += np.where(index == LONGITUDE, 3 * np.pi / 4, np.pi / 2)
+        longitude, angles = OBSERVED.mask("longitude"), OBSERVED.mask("polarization", "phase")
+        periodic = longitude | (angles & ~self._linear(parameterization))
+        centre = self.coordinates.centre
+        middle = OBSERVED.assign(centre, AMPLITUDES, _polar(centre))
+        middle += np.where(longitude, 3 * np.pi / 4, np.pi / 2)
         return middle, jnp.where(periodic, 2 * np.pi, APERIODIC)
 
     def image(self, point: Position, parameterization: Array, index: Array) -> Position:
@@ -117,18 +126,17 @@ class Reparameterizations(Atlas):
         along_row = (index >= SKY_IMAGES) & self.coordinates.row.any()
         index %= SKY_IMAGES
         stepped = point + self._along_row(jnp.asarray(ROW_STEPS)[index] * np.pi / 2)
-        side, (size, tilt, left, right) = 1 - 2 * (index // 4), point[SIZE:]
+        side, (size, tilt, left, right) = 1 - 2 * (index // 4), point[AMPLITUDES]
         phases = jnp.where(side > 0, jnp.array([left, right]), jnp.array([right, left]))
         polar = jnp.append(jnp.array([size, side * tilt]), phases + index * np.pi)
         sky = jnp.array([point[LONGITUDE] + index * np.pi / 2, side * point[LATITUDE]])
-        last = jnp.where(self._linear(parameterization), point[SIZE:], polar)
-        turned = self.fold(jnp.concatenate([point[:LONGITUDE], sky, last]), parameterization)
-        turned += self._row_offset(point, parameterization) - self._row_offset(
-            turned, parameterization
-        )
-        return jnp.where(along_row, stepped, turned)
+        last = jnp.where(self._linear(parameterization), point[AMPLITUDES], polar)
+        turned = OBSERVED.assign(OBSERVED.assign(point, SKY, sky), AMPLITUDES, last)
+        turned = self.fold(turned, parameterization)
+        before, after = (self._row_offset(x, parameterization) for x in (point, turned))
+        return jnp.where(along_row, stepped, turned + (before - after))
 
-    def folded(self, position: Position, sheets_differ: bool) -> Float[Array, " 16"]:
+    def folded(self, position: Position, sheets_differ: bool) -> Float[Array, " inputs"]:
         """A network's inputs: the point with z±, in one sky mode, then its mode and sheet."""
         parameterization = np.array(0)
         point = self.enter(position, parameterization)[0]
@@ -140,23 +148,22 @@ class Reparameterizations(Atlas):
             [image, jnp.round(turns.real, 12), jnp.round(turns.imag, 12), below[None]]
         )
 
-    def blocks(self, parameterization: int) -> Bool[Host, "3 11"]:
-        index = np.arange(DIMENSIONS)
-        sky = (index == LONGITUDE) | (index == LATITUDE)
+    def blocks(self, parameterization: int) -> Bool[Host, "3 n"]:
+        sky, intrinsic = OBSERVED.mask("longitude", "latitude"), OBSERVED.mask(role="intrinsic")
         if self._linear(np.array(parameterization)):
-            return np.array([sky, ~sky, index >= TIME])
-        return np.array([index > TIME, index <= TIME, index < TIME])
+            return np.array([sky, ~sky, ~intrinsic])
+        return np.array([~IN_PHASING, IN_PHASING, intrinsic])
 
     def _linear(self, parameterization: Array) -> Array:
         return (parameterization == 0) & self.has_amplitudes
 
     def _row_offset(self, point: Position, parameterization: Array) -> Position:
         middle = self.torus(parameterization)[0]
-        phase = -(point - middle)[POLARIZATION:].sum() / 4
+        phase = -(point - middle)[ANGLES].sum() / 4
         return self._along_row(jnp.where((parameterization == 1) & self.has_amplitudes, phase, 0))
 
     def _along_row(self, phase: Array) -> Position:
-        return jnp.pad(self.coordinates.row * phase, (0, DIMENSIONS - LONGITUDE))
+        return OBSERVED.assign(np.zeros(len(OBSERVED)), PHASING, self.coordinates.row * phase)
 
     def _antenna(self, position: Position) -> tuple[Complex[Array, " 2"], Array, Array]:
         """z± = exp(±2iλ) [a₁(1 ± sin β)² + a₂(1 ∓ sin β)²] / 4, as a turn and two gains.
@@ -181,7 +188,7 @@ class Reparameterizations(Atlas):
 
     def _from_amplitudes(self, point: Position) -> tuple[Four, Array]:
         turns, even, odd = self._antenna(point)
-        z = jax.lax.complex(point[SIZE::2], point[TILT::2]) * turns.conj()
+        z = jax.lax.complex(point[AMPLITUDES][::2], point[AMPLITUDES][1::2]) * turns.conj()
         soft = (z.sum() * (1 / even) - SIGNS * (z[0] - z[1]) * (1 / odd)) / 2
         square = soft.real**2 + soft.imag**2 + 1e-60
         (left, right), slope = _soften(square)
@@ -192,7 +199,7 @@ class Reparameterizations(Atlas):
 
 def _polar(position: Position) -> Four:
     phases = 2 * (SIGNS * position[POLARIZATION] - position[PHASE])
-    return jnp.append(position[SIZE:POLARIZATION], phases)
+    return jnp.append(jnp.stack([position[SIZE], position[TILT]]), phases)
 
 
 def _soften(square: Float[Array, " 2"]) -> tuple[Array, Array]:

@@ -12,8 +12,8 @@ from scipy.constants import day as DAY
 from merganser.data.recording import Recording
 from merganser.data.segment import Segment
 from merganser.errors import InputError
+from merganser.inference.findings import Findings
 from merganser.inference.rank_statistics import truth_ranks
-from merganser.inference.refinement import Findings
 from merganser.lisa.glitch import TEST_MASSES
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.noise import Spectrum
@@ -99,7 +99,8 @@ def run_injection(settings: Settings, number: int) -> Record:
     bank = prepare(settings)
     started, rng = time.perf_counter(), np.random.default_rng([settings.seed, number])
     span, instrument = setting_of(settings.simulation)
-    truth = prior_of(settings.prior, (span.start, span.end)).draw(rng)
+    drawn = prior_of(settings.prior, (span.start, span.end)).draws(1, rng)
+    truth = Source(**{name: values.item() for name, values in drawn.items()})
     recipe, waveform = _with_artefacts(settings, rng), waveform_of(settings)
     streams = draw_streams([truth], recipe, span, instrument, waveform, rng)
     recording = Recording(span, TO_AET @ streams["obs"], instrument).decimated()
@@ -128,12 +129,14 @@ def _analyse_blind(
     findings, ranks, waveform = Findings([]), {}, None
     if merger := wanted_merger(detections, settings):
         task = Planner.checked(detections, settings).task(merger)
-        findings, waveform = task.run(silent), merger.fit.waveform
+        findings, waveform = task.analyse(silent), merger.fit.waveform
         if findings.posterior:
-            ranks = truth_ranks(truth, findings.posterior, task.plan.prior, task.segment, waveform)
+            fitting = task.plan.prior, task.segment, waveform
+            ranks = truth_ranks(truth, findings.posterior.draws, *fitting)
     summary = summarise(findings, best_snr)
     failed = {name: x["value"] for name, x in summary["checks"].items() if not x["passed"]}
-    extra = {"failed_checks": failed, "waveform": waveform and waveform.name, "ranks": ranks}
+    extra: Record = {"failed_checks": failed, "stopped_by": findings.stopped_by}
+    extra |= {"waveform": waveform and waveform.name, "ranks": ranks}
     return {key: summary[key] for key in KEPT} | extra
 
 

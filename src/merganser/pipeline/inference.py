@@ -6,8 +6,8 @@ from pathlib import Path
 
 from merganser.data.formats import Data
 from merganser.errors import InputError
+from merganser.inference.findings import Findings
 from merganser.inference.own_simulator import OwnSimulator
-from merganser.inference.refinement import Findings
 from merganser.output.events import list_events
 from merganser.output.folder import claimed
 from merganser.output.result import Result, load_result
@@ -63,14 +63,15 @@ def infer(
 
 
 def _run(planner: Planner, folder: RunFolder, spread: Spread) -> Result:
-    """The pipeline: search the data, analyse the merger, and write what was found."""
+    """The method: search; then fit, learn, sample and verify each merger; and write the result."""
     detections, settings, progress = planner.detections, planner.settings, folder.stopwatch
     best_snr, templates = find_events_once(detections, settings, progress, folder.keep)
     if settings.merger == "all" and detections.completed:
         return _every_merger(planner, folder, spread, templates)
     if merger := wanted_merger(detections, settings):
         task = planner.task(merger)
-        return folder.write_merger(task, task.run(progress, folder.keep), templates)
+        findings = task.analyse(progress, folder.keep)
+        return folder.write_merger(task, findings, templates)
     nothing = summarise(Findings([]), best_snr) | list_events(detections)
     return folder.write(Result(folder.path, nothing), templates, {})
 
@@ -83,7 +84,9 @@ def _every_merger(planner: Planner, folder: RunFolder, spread: Spread, templates
         each.refuse_to_overwrite()
     due = [(x, planner.task(m)) for x, m in zip(folders, mergers, strict=True) if not x.is_written]
     jobs = [
-        partial(task.run, progress, own.keep) if spread is in_turn else partial(task.run, silent)
+        partial(task.analyse, progress, own.keep)
+        if spread is in_turn
+        else partial(task.analyse, silent)
         for own, task in due
     ]
     for done, (index, findings) in enumerate(spread(call, jobs), len(folders) - len(due) + 1):

@@ -13,16 +13,16 @@ from merganser.data.rows import working_grid
 from merganser.data.screening import screen
 from merganser.data.tables import read_spectrum
 from merganser.errors import InputError
-from merganser.inference.sequential_rounds import Effort
+from merganser.inference.problem import Effort
 from merganser.likelihood.noise_models import GlitchPopulation
+from merganser.lisa.approximants import WAVEFORMS
 from merganser.lisa.ephemeris import AnalyticOrbits, Ephemeris
 from merganser.lisa.instrument import Generation, Instrument
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.signal import Span
-from merganser.lisa.source import Binary
-from merganser.lisa.waveform import WAVEFORMS
 from merganser.neural.surrogate import Architecture
-from merganser.parameters.prior import Marginal, Prior
+from merganser.parameters.aligned_spin import SOURCE
+from merganser.parameters.prior import Prior
 from merganser.pipeline.limits import Entry
 from merganser.pipeline.settings import MOST_CHAINS, NoiseSettings, PriorSettings, Settings
 from merganser.runtime import platform
@@ -105,14 +105,14 @@ def prior_of(settings: PriorSettings, times: Interval) -> Prior:
     entries = dict(settings)
     if settings.coalescence_time == "any":
         entries["coalescence_time"] = Entry(*times, "uniform")
-    return Prior(**{name: Marginal.of(name, *entry) for name, entry in entries.items()})
+    return Prior.of(SOURCE, entries)
 
 
 def search_prior_of(settings: PriorSettings, times: Interval) -> Prior:
     """No narrower than the default, so that neighbours outside the user's prior are found too."""
     default = PriorSettings()
     widest = {"luminosity_distance": Entry(0, 1e7, "uniform")}
-    for name in Binary._fields:
+    for name in SOURCE.subspace(role="intrinsic").names:
         ours, theirs = getattr(default, name), getattr(settings, name)
         widest[name] = ours._replace(
             low=min(ours.low, theirs.low), high=max(ours.high, theirs.high)
@@ -128,7 +128,7 @@ def effort_of(settings: Settings) -> Effort:
         # On a GPU further chains are almost free, so their length stays that of a usual run.
         more = max(samples // Effort.effective_samples, 1) if platform() == "gpu" else 1
         chains = min(Effort.chains * more, MOST_CHAINS)
-    return Effort(training.simulations, training.max_rounds, chains, samples, architecture)
+    return Effort(training.simulations, chains, samples, architecture, settings.likelihood)
 
 
 def population_of(noise: NoiseSettings) -> GlitchPopulation | None:

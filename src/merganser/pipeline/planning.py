@@ -7,8 +7,10 @@ import numpy as np
 
 from merganser.data.segment import Segment
 from merganser.errors import InputError
+from merganser.inference.findings import Findings
+from merganser.inference.merger import Plan, analyse_merger
 from merganser.inference.own_simulator import OwnSimulator
-from merganser.inference.refinement import Findings, Plan, analyse_merger
+from merganser.inference.remedies import Budget
 from merganser.likelihood.noise_models import OffSource
 from merganser.maximize.multistart import Fit
 from merganser.parallel import Spread, in_turn
@@ -28,7 +30,8 @@ class Task:
     plan: Plan
     seed: int
 
-    def run(self, progress: Progress, keep: Keep = forget) -> Findings:
+    def analyse(self, progress: Progress, keep: Keep = forget) -> Findings:
+        """Fit, learn, sample and verify."""
         rng = np.random.default_rng(self.seed)
         return analyse_merger(self.segment, self.fit, self.plan, rng, progress, keep)
 
@@ -52,11 +55,9 @@ class Planner:
         """Refuses what cannot be combined, before any time is spent on the search."""
         if settings.model and settings.merger == "all":
             raise InputError("A model covers one epoch, so it cannot take --all. Give one of them.")
-        effort, prior = (
-            effort_of(settings),
-            prior_of(settings.prior, merger_times(detections, settings)),
-        )
-        plan = Plan(prior, settings.likelihood, effort, model=covering_model(settings, detections))
+        prior = prior_of(settings.prior, merger_times(detections, settings))
+        effort, budget = effort_of(settings), Budget(rounds=settings.training.max_rounds)
+        plan = Plan(prior, effort, budget, model=covering_model(settings, detections))
         if own is not None:
             _check_own(own, settings)
             design = effort.architecture.design

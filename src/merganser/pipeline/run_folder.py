@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from merganser.data.formats import Data
-from merganser.inference.refinement import Findings
+from merganser.inference.findings import Findings
+from merganser.lisa.source import Source
 from merganser.output.checkpoints import Checkpoints, discard_checkpoints
 from merganser.output.diagnostics import diagnose
 from merganser.output.draws import as_tree
@@ -89,13 +90,14 @@ class RunFolder:
             files["model.h5"] = BytesIO()
             save_model(files["model.h5"], findings.model, to_toml(self.planner.settings))
         if posterior:
-            best = posterior.sources.take(int(posterior.log_likelihood.argmax()))
+            row = int(posterior.draws.statistics["log_likelihood_ratio"].argmax())
+            best = Source.of(posterior.draws.variables).take(row)
             signal = segment.signal(best, task.fit.waveform)
             tree = as_tree(posterior, result.verdict)
             files["posterior.nc"] = BytesIO(tree.to_netcdf(engine="h5netcdf"))
             draws, statistics = (tree[name].to_dataset() for name in ("posterior", "sample_stats"))
             result = replace(result, posterior=draws, sample_stats=statistics)
-        truth = find_truth(self.data, task, posterior) if posterior else None
+        truth = find_truth(self.data, task, posterior.draws) if posterior else None
         diagnostics = diagnose(segment, signal, findings, truth)
         files["diagnostics.nc"] = BytesIO(diagnostics.to_netcdf(engine="h5netcdf"))
         return self.write(replace(result, diagnostics=diagnostics), templates, files)
@@ -138,7 +140,7 @@ class RunFolder:
             "time": fit.arrival,
             "window": [span.start, span.end],
             "waveform": fit.waveform.name,
-            "notes": [MOVED] * (not detections.setup.waveform and bool(fit.waveform.higher)),
+            "notes": [MOVED] * (not detections.setup.waveform and bool(fit.waveform.higher_modes)),
             "prior": describe_prior(task.plan.prior),
         }
 

@@ -1,6 +1,7 @@
 """Listing what a file holds."""
 
 from io import BytesIO
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,20 +63,14 @@ def find_events_once(
 ) -> Searched:
     """`find_events`, unless an interrupted run has kept what that found."""
 
+    found = "residual", "mergers", "glitches", "limits"
+
     def work() -> tuple[Any, ...]:
-        searched = find_events(detections, settings, progress)
-        return (
-            searched,
-            detections.residual,
-            detections.mergers,
-            detections.glitches,
-            detections.limits,
-        )
+        return find_events(detections, settings, progress), *attrgetter(*found)(detections)
 
     kind = tuple[Searched, Recording, list[Merger], list[Mitigation], list[LimitReached]]
-    searched, detections.residual, detections.mergers, detections.glitches, detections.limits = (
-        keep(kind, work, detections.residual.instrument)
-    )
+    searched, *values = keep(kind, work, detections.residual.instrument)
+    vars(detections).update(zip(found, values, strict=True))
     return searched
 
 

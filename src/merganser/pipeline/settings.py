@@ -17,6 +17,8 @@ from pydantic import (
 )
 
 from merganser.annotations import choices
+from merganser.inference.problem import Likelihood
+from merganser.lisa.approximants import WAVEFORMS
 from merganser.lisa.ephemeris import OrbitModel
 from merganser.neural.surrogate import HIGHEST_DEGREE, Design
 from merganser.parameters.prior import ISOTROPIC, Shape
@@ -290,9 +292,9 @@ class Settings(Section):
     """The version of this file's format."""
     seed: Annotated[Whole, _between(0, 2**63 - 1, "a whole number")] = 0
     """Seeds every random draw."""
-    waveform: Literal["auto", "IMRPhenomD", "IMRPhenomHM", "IMRPhenomXAS", "IMRPhenomXHM"] = "auto"
+    waveform: Literal["auto", *WAVEFORMS] = "auto"  # type: ignore[valid-type]
     """IMRPhenomD, HM, XAS or XHM. "auto" is IMRPhenomD, or IMRPhenomHM if higher modes show."""
-    likelihood: Literal["neural", "exact"] = "neural"
+    likelihood: Likelihood = "neural"
     """What the chains sample: "neural", or "exact" for the slower classical baseline."""
     model: str = ""
     """A file from `merganser train` to use in place of training. It sets the defaults."""

@@ -12,13 +12,14 @@ from merganser.data.formats import open_data
 from merganser.data.ldc import read_approximant, read_catalogue, write_ldc
 from merganser.data.rows import MAX_SAMPLES
 from merganser.errors import InputError
+from merganser.lisa.approximants import PHENOM_D, WAVEFORMS
 from merganser.lisa.ephemeris import AnalyticOrbits
 from merganser.lisa.glitch import Glitch, add_glitch
 from merganser.lisa.instrument import Instrument
 from merganser.lisa.noise_draws import draw_noise
 from merganser.lisa.signal import Span, tdi_signal
 from merganser.lisa.source import Source
-from merganser.lisa.waveform import PHENOM_D, WAVEFORMS, Waveform
+from merganser.lisa.waveform import Waveform
 from merganser.output.folder import new_file
 from merganser.pipeline.configuration import Config, load_settings
 from merganser.pipeline.loading import GENERATIONS

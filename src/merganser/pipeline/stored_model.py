@@ -4,7 +4,7 @@ import numpy as np
 
 from merganser.errors import InputError
 from merganser.output.model_file import load_model
-from merganser.parameters.prior import Prior
+from merganser.parameters.aligned_spin import SOURCE
 from merganser.pipeline.configuration import settings_of_model
 from merganser.pipeline.settings import Settings
 from merganser.search.detections import Detections
@@ -33,7 +33,7 @@ def covering_model(settings: Settings, detections: Detections) -> Model | None:
 
 def _other_setting(settings: Settings) -> str | None:
     trained = settings_of_model(settings.model)
-    for name in Prior._fields:
+    for name in SOURCE.names:
         ours, theirs = getattr(settings.prior, name), getattr(trained.prior, name)
         if ours == "any" or not theirs.low <= ours.low <= ours.high <= theirs.high:
             return f"with [prior] {name} = {theirs.as_toml()}, and this prior is wider"
@@ -58,7 +58,7 @@ def _other_data(model: Model, detections: Detections) -> str | None:
     span, instrument, times = (
         detections.residual.span,
         detections.residual.instrument,
-        model.prior[-1],
+        model.prior["coalescence_time"],
     )
     if instrument.generation != model.nodes.generation:
         return f"on TDI {model.nodes.generation}, and the data are TDI {instrument.generation}"

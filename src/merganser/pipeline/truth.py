@@ -8,7 +8,7 @@ import numpy as np
 from merganser.data.catalogue import to_source
 from merganser.data.formats import Data
 from merganser.data.ldc import read_catalogue
-from merganser.inference.posterior import Posterior
+from merganser.inference.problem import Draws
 from merganser.inference.rank_statistics import truth_ranks
 from merganser.lisa.source import Source
 from merganser.output.diagnostics import Truth
@@ -17,18 +17,19 @@ from merganser.pipeline.planning import Task
 from merganser.pipeline.settings import SourceSettings
 
 
-def find_truth(data: Data, task: Task, posterior: Posterior) -> Truth | None:
+def find_truth(data: Data, task: Task, draws: Draws) -> Truth | None:
     """The catalogue's source that merges nearest to the posterior's, if it is sound.
 
     A catalogue that is absent or damaged must not cost the result.
     """
-    times = np.asarray(posterior.sources.coalescence_time)
+    times = draws.variables["coalescence_time"]
     with suppress(ArithmeticError, TypeError, ValueError):
         rows = read_catalogue(Path(data)) if isinstance(data, str | Path) else []
         offsets = np.abs(np.array([row["CoalescenceTime"] for row in rows]) - np.median(times))
         if (offsets < TIME_TOLERANCE + np.ptp(times)).any():
             source = Source(*map(float, to_source(rows[np.nanargmin(offsets)])))
             SourceSettings(**source._asdict())
+            values = task.plan.prior.in_range(source._asdict())
             fitting = task.plan.prior, task.segment, task.fit.waveform
-            return Truth(source, truth_ranks(source, posterior, *fitting))
+            return Truth(values, truth_ranks(source, draws, *fitting))
     return None

@@ -31,7 +31,7 @@ TRAJECTORY_LENGTH = 1.5  # in standard deviations of a component
 
 
 class NoSupportError(RuntimeError):
-    """Chains have nowhere to start."""
+    """Chains have nowhere to start. The message gives the cause and the cure."""
 
 
 class Run(NamedTuple):
@@ -80,7 +80,7 @@ class Chains:
         log_weight = np.asarray(evaluate(target, points, temperature).marginal) - log_q
         usable = np.isfinite(log_weight)
         if not usable.any():
-            raise NoSupportError("The target's density is zero all around its modes.")
+            raise NoSupportError("The posterior is zero all around the peaks. Widen the prior.")
         points, log_weight = points[usable], log_weight[usable]
         # Flatter weights keep every mode alive, however badly the mixture describes it.
         while efficiency(log_weight) < 0.1:

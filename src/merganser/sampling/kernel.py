@@ -105,9 +105,9 @@ def _transition(
     point, turns = atlas.enter(position, parameterization)
 
     def log_density(x: Array) -> Array:
+        x = x if target.differentiable else jax.lax.stop_gradient(x)
         position, log_volume = atlas.leave(x, turns, parameterization)
-        value = target(position).tempered(temperature) + log_volume
-        return value if target.differentiable else jax.lax.stop_gradient(value)
+        return target(position).tempered(temperature) + log_volume
 
     # The chain picks a component by its share of the mixture here, and borrows its covariance.
     # The trajectory's target includes that share, which keeps the choice reversible.

@@ -44,7 +44,7 @@ class Modes(NamedTuple):
         return positions, special.logsumexp(terms, axis=1) - log_volume
 
     def seen_in(self, atlas: Atlas, parameterization: int, rng: np.random.Generator) -> Mixture:
-        """The same Gaussians in any parameterization, from how it maps a small cloud around each."""
+        """The same Gaussians in any parameterization, from how it maps a cloud around each."""
         mean, size, count = np.asarray(self.mixture.mean), 0.3, 256
         noise = rng.standard_normal((len(mean), count, mean.shape[1]))
         cloud = (mean[:, None] + size * noise @ self.mixture.factor.mT).reshape(-1, mean.shape[1])

@@ -14,10 +14,11 @@ from merganser.data.estimation import estimate_spectrum
 from merganser.data.mitigation import Mitigation
 from merganser.data.recording import Interval, Recording
 from merganser.data.segment import Segment
+from merganser.lisa.approximants import rough_strain
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.noise import Spectrum, snr_density
 from merganser.lisa.signal import smooth_step, tdi_signal
-from merganser.lisa.waveform import Waveform, dense_strain
+from merganser.lisa.waveform import Waveform
 from merganser.maximize.multistart import Fit
 from merganser.search.matched_filter import CHUNK
 
@@ -125,7 +126,7 @@ class Detections:
         for fit in (merger.fit for merger in self.mergers):
             if (start := self.window(fit.arrival)[0]) <= interval[0]:
                 continue
-            amplitude, phase, delay = map(np.asarray, dense_strain(fit.source.binary, frequency))
+            amplitude, phase, delay = map(np.asarray, rough_strain(fit.source.binary, frequency))
             time, power = fit.arrival + delay, snr_density(amplitude, frequency, spectrum)
             drift = np.minimum((5 / 3 * fit.log_mass_error * phase) ** 2, 2)
             early = (time[1:] > interval[0]) & (time[:-1] < min(interval[1], start))

@@ -6,8 +6,9 @@ from scipy import special
 
 from merganser.arrays import Host
 from merganser.data.segment import Segment
+from merganser.lisa.approximants import PHENOM_D, PHENOM_HM, rough_strain
 from merganser.lisa.source import Binary
-from merganser.lisa.waveform import PHENOM_D, PHENOM_HM, cutoff_frequency, dense_strain
+from merganser.lisa.waveform import cutoff_frequency
 from merganser.maximize.multistart import Fit, refit
 
 #: Higher modes are tried below this p-value, and kept if they explain this much more SNR².
@@ -50,7 +51,7 @@ def loudest_harmonic(
     shifts = np.exp(2j * np.pi * np.outer(frequency, lags))
     loudest = 0.0
     for m in HARMONICS:
-        amplitude, phase, time = dense_strain(binary, 2 * frequency / m)
+        amplitude, phase, time = rough_strain(binary, 2 * frequency / m)
         heard = np.interp(arrival + time, span.times, ~segment.missing, left=0, right=0)
         template = (
             amplitude * frequency ** (abs(m - 2) / 3) * heard * np.exp(-0.5j * m * phase) * weight

@@ -10,8 +10,8 @@ from scipy import fft
 
 from merganser.arrays import Host
 from merganser.data.segment import Segment
+from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.source import Binary
-from merganser.lisa.waveform import NODES, PHENOM_D
 from merganser.maximize.initial_guess import Trigger
 from merganser.parameters.prior import Prior
 from merganser.search.matched_filter import CANDIDATES
@@ -54,12 +54,12 @@ def _loudest_chirp(
 
 def _binaries_at(frequency: float, slowness: float, prior: Prior) -> tuple[Binary, Host]:
     """Some binaries that pass a frequency with dt/df = `slowness`, and when they do."""
-    masses = prior.chirp_mass.quantile(np.linspace(0, 1, MASSES))
+    masses = prior["chirp_mass"].quantile(np.linspace(0, 1, MASSES))
     ratio, spin = np.resize([0.7, 0.3], CANDIDATES), np.resize([0.0, 0.0, 0.5, -0.5], CANDIDATES)
     grid = Binary(np.tile(masses, CANDIDATES), *np.repeat([ratio, spin, spin], MASSES, axis=1))
-    time = np.asarray(PHENOM_D.strains(grid, np.linspace(1, 1.001, NODES) * frequency).time)
+    time = np.asarray(PHENOM_D.strains(grid, [np.array([1, 1.001]) * frequency])[0].time)
     slopes = (time[:, -1] - time[:, 0]).reshape(CANDIDATES, MASSES) / (0.001 * frequency)
     falling = np.log(np.maximum(np.minimum.accumulate(slopes, axis=1), 1e-9))
     chosen = np.exp([np.interp(-np.log(slowness), -row, np.log(masses)) for row in falling])
     binaries = Binary(chosen, ratio, spin, spin)
-    return binaries, np.asarray(PHENOM_D.strains(binaries, np.full(NODES, frequency)).time)[:, 0]
+    return binaries, np.ravel(PHENOM_D.strains(binaries, [np.array([frequency])])[0].time)

@@ -7,13 +7,13 @@ from jaxtyping import Float, Int
 
 from merganser.arrays import Array, Host
 from merganser.data.conditioning import Band
+from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.instrument import Instrument
 from merganser.lisa.noise import Spectrum, snr_density
 from merganser.lisa.source import Binary
-from merganser.lisa.waveform import NODES, PHENOM_D
 from merganser.parameters.prior import Prior
 
-PROPOSALS, CANDIDATES_AT_ONCE = 8192, 64
+PROPOSALS, CANDIDATES_AT_ONCE, NODES = 8192, 64, 64
 #: A proposal is covered by a template that loses less than this share of its SNR.
 MISMATCH = 0.15
 
@@ -34,11 +34,12 @@ class Bank(NamedTuple):
 
 def build_bank(prior: Prior, instrument: Instrument, band: Band, duration: float) -> Bank:
     """Pick random binaries until each proposal is near one. The same inputs give the same bank."""
-    unit = np.random.default_rng(0).random((4, PROPOSALS))
-    unit[0] **= 3  # light binaries make more cycles, and need far more templates
-    binaries = Binary(*(each.quantile(x) for each, x in zip(prior, unit, strict=False)))
+    unit = np.random.default_rng(0).random((len(Binary._fields), PROPOSALS))
+    shares = dict(zip(Binary._fields, unit, strict=True))
+    shares["chirp_mass"] **= 3  # light binaries make more cycles, and need far more templates
+    binaries = Binary(**{name: prior[name].quantile(share) for name, share in shares.items()})
     frequency = np.geomspace(*band, NODES)
-    amplitude, phase, time = map(np.asarray, PHENOM_D.strains(binaries, frequency))
+    amplitude, phase, time = map(np.asarray, PHENOM_D.strains(binaries, [frequency])[0])
 
     heard = time > -duration
     power = snr_density(amplitude * heard, frequency, Spectrum(instrument))

@@ -16,6 +16,7 @@ import numpy as np
 from jaxtyping import Complex, Float, Int
 
 from merganser.arrays import Array, Host
+from merganser.likelihood.relative_binning import Binning
 from merganser.likelihood.simulator import Simulated, Simulator, waveform_binary
 from merganser.lisa.phenom import ringdown
 from merganser.lisa.source import cosine_and_sine
@@ -25,6 +26,7 @@ from merganser.neural.location import SCHEDULE, Examples, Location, Regression
 from merganser.neural.pca import Projection, principal_axes
 from merganser.neural.surrogate import Architecture
 from merganser.neural.training import Losses
+from merganser.parameters.aligned_spin import MASSES_AND_SPINS
 from merganser.parameters.coordinates import Coordinates, Located, Pivot, Position
 from merganser.parameters.reparameterizations import Reparameterizations
 from merganser.runtime import in_batches
@@ -45,7 +47,7 @@ class MeanModel(eqx.Module):
     One that was trained under another `Simulator.sensitivity` holds the present one.
     """
 
-    waveform: Waveform = eqx.field(static=True)
+    binning: Binning = eqx.field(static=True)
     standardise: Projection
     location: Location
     pivot_mean: Float[Array, " 3"]
@@ -57,6 +59,10 @@ class MeanModel(eqx.Module):
     offset: Float[Array, " rank"]
     drift: Projection | None = None
     sensitivity: Float[Array, " dominant_nodes"] | None = None
+
+    @property
+    def waveform(self) -> Waveform:
+        return self.binning.waveform
 
     def __call__(
         self, coordinates: Coordinates, position: Position, sheets: int = Reparameterizations.sheets
@@ -88,11 +94,11 @@ class MeanModel(eqx.Module):
         angle = phase + self.rate * (located.delay - self.delay).astype(jnp.float32)
         cosine, sine = cosine_and_sine(angle)
         wave = real * cosine + imaginary * sine, imaginary * cosine - real * sine
-        edges, ratios = np.cumsum(self.waveform.counts)[:-1], []
+        ratios = []
         for features, response, x, y in zip(
             terms(self.waveform, self.drift, located),
             self.responses,
-            *(jnp.split(part, edges) for part in wave),
+            *map(self.binning.by_mode, wave),
             strict=True,
         ):
             gains = jnp.split(features @ response, response.shape[1] // len(x))
@@ -117,7 +123,7 @@ class MeanModel(eqx.Module):
     ) -> Self:
         """Near one source, for a simulator on some of the nodes, with ratios times a factor."""
         assert self.drift
-        starts, edges = (np.cumsum([0, *x.waveform.counts]) for x in (self, simulator))
+        starts, edges = (np.cumsum([0, *x.binning.counts]) for x in (self, simulator))
         responses = (
             held_still(series, self.drift, centre, own - start, gain, len(simulator.mixing))
             for series, start, own, gain in zip(
@@ -131,7 +137,7 @@ class MeanModel(eqx.Module):
         weight, bias = (x[..., columns] for x in (self.expand.weight, self.expand.bias))
         return replace(
             self,
-            waveform=simulator.waveform,
+            binning=simulator.binning,
             expand=Dense(weight, bias),
             responses=tuple(responses),
             rate=self.rate[nodes],
@@ -164,7 +170,7 @@ class MeanModel(eqx.Module):
         rng: np.random.Generator,
     ) -> tuple[Self, Losses]:
         assert simulated.factors
-        waveform, weights = simulator.waveform, weights / weights.sum()
+        binning, weights = simulator.binning, weights / weights.sum()
         response, amplitude, phase = map(np.asarray, simulated.factors)
         delay, mean_phase = weights @ simulated.located.delay, weights @ phase
         response = response * np.exp(-1j * (mean_phase + simulator.rate * delay))
@@ -175,9 +181,8 @@ class MeanModel(eqx.Module):
         scale = np.r_[size, size, size * np.sqrt(weights @ np.abs(amplitude) ** 2)] + 1e-12
         columns = np.hstack([amplitude.real, amplitude.imag, phase - mean_phase]) * scale
         mean, _, axes = principal_axes(columns, weights)
-        axes = axes[
-            :, : (COMPONENTS + COMPONENTS_PER_MODE * len(waveform.modes)) * waveform.fineness
-        ]
+        components = COMPONENTS + COMPONENTS_PER_MODE * len(binning.counts)
+        axes = axes[:, : components * binning.fineness]
 
         batch = partial(_inputs_batch, simulator.sweeps, simulator.coordinates)
         inputs = in_batches(batch, simulated.position, size=1024)
@@ -190,12 +195,12 @@ class MeanModel(eqx.Module):
         )
         drift = drift_of(simulated.located, weights) if architecture.whole_prior else None
         mean_model = cls(
-            waveform=waveform,
+            binning=binning,
             standardise=regression.standardise,
             location=regression.location,
             pivot_mean=weights @ pivot,
             expand=Dense(*((x / scale).astype(np.float32) for x in (axes.T, mean))),
-            responses=fit_series(waveform, drift, simulated.located, response, weights),
+            responses=fit_series(binning, drift, simulated.located, response, weights),
             rate=simulator.rate.astype(np.float32),
             delay=np.array(delay),
             projections=(),
@@ -210,7 +215,7 @@ def _projections(simulator: Simulator, compress: Projection) -> tuple[Host, ...]
     waveform, matrix = simulator.waveform, np.asarray(simulator.matrix)
     whole = matrix @ compress.matrix.reshape(*matrix.shape[:2], -1)
     halves = np.stack(np.split(whole, 2, axis=1))
-    parts = np.split(halves, np.cumsum(waveform.counts)[:-1], axis=2)
+    parts = simulator.binning.by_mode(halves, axis=2)
     matrices = []
     for (_, m), part in zip(waveform.modes, parts, strict=True):
         real, imaginary = part.reshape(2, -1, part.shape[-1])
@@ -219,14 +224,17 @@ def _projections(simulator: Simulator, compress: Projection) -> tuple[Host, ...]
     return tuple(matrices)
 
 
-def _inputs(sweeps: bool, coordinates: Coordinates, position: Position) -> Float[Array, " 4"]:
+def _inputs(
+    sweeps: bool, coordinates: Coordinates, position: Position
+) -> Float[Array, " intrinsic"]:
     """A waveform changes fastest with where its ringdown lies, so a sweep runs along that."""
     intrinsic = coordinates.intrinsic(position)
     if not sweeps:
         return intrinsic
     binary = waveform_binary(coordinates, position)
     log_frequency, damping = ringdown(binary)
-    return jnp.array([log_frequency, intrinsic[1], damping, binary.chi_1 - binary.chi_2])
+    delta = MASSES_AND_SPINS.unpack(intrinsic)["delta"]
+    return jnp.array([log_frequency, delta, damping, binary.chi_1 - binary.chi_2])
 
 
 _inputs_batch = jax.jit(jax.vmap(_inputs, (None, None, 0)), static_argnums=0)

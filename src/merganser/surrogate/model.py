@@ -49,7 +49,7 @@ class Model(NamedTuple):
     @property
     def free(self) -> list[str]:
         """The names of the parameters that the prior does not fix."""
-        return [name for name, each in self.prior._asdict().items() if not each.fixed]
+        return self.prior.free
 
     def log_likelihood(self, parameters: Parameters) -> Float[Array, ""]:
         """(d|h) − (h|h)/2 of one source, in pure JAX. It is −∞ outside the prior.
@@ -71,11 +71,8 @@ class Model(NamedTuple):
 
     def log_prior(self, parameters: Parameters) -> Float[Array, ""]:
         """The normalised density of the free parameters, in pure JAX."""
-        source = self.source(parameters)
-        return sum(
-            (x.log_prob(y) for x, y in zip(self.prior, source, strict=True) if not x.fixed),
-            jnp.zeros(()),
-        )
+        values = self.source(parameters)._asdict()
+        return sum((self.prior[name].log_prob(values[name]) for name in self.free), jnp.zeros(()))
 
     def covers(self, parameters: Parameters) -> Bool[Array, ""]:
         """Whether a source lies in the prior and in the training region."""
@@ -85,27 +82,20 @@ class Model(NamedTuple):
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Float[Host, " count"]]:
         """Free parameters that the model covers: from around its peaks, or else from its prior."""
         if self.modes is None:
-            sources = self.prior.draws(count, rng)
+            values = self.prior.draws(count, rng)
         else:
             tried = self.simulator(self.modes.draw(self.likelihood.atlas, 16 * count, 1.0, rng)[0])
             usable = (self.likelihood.reach(tried) < 1) & (tried.log_prior > -np.inf)
             height = np.where(usable, tried.log_likelihood + rng.gumbel(size=len(usable)), -np.inf)
-            sources = tried.located.source.take(np.argsort(-height)[:count])
-        return {
-            name: getattr(self.prior, name).in_range(np.asarray(getattr(sources, name)))
-            for name in self.free
-        }
+            values = tried.located.source.take(np.argsort(-height)[:count])._asdict()
+        return self.prior.in_range({name: values[name] for name in self.free})
 
     def source(self, parameters: Parameters) -> Source:
-        """All 11 parameters, with the fixed ones from the prior."""
+        """Every parameter, with the fixed ones from the prior."""
         if missing := [name for name in self.free if name not in parameters]:
             raise InputError(f"The parameters lack {', '.join(missing)}. Give each of {self.free}.")
-        return Source(
-            *(
-                jnp.asarray(each.low if each.fixed else parameters[name], float)
-                for name, each in self.prior._asdict().items()
-            )
-        )
+        values = {name: x.low if x.fixed else parameters[name] for name, x in self.prior.items()}
+        return Source(**{name: jnp.asarray(value, float) for name, value in values.items()})
 
     def position(self, parameters: Parameters) -> Position:
         """The observed coordinates that merganser's own chains move in."""
@@ -116,5 +106,5 @@ class Model(NamedTuple):
     def _evaluate(self, parameters: Parameters) -> tuple[Array, Array, Array]:
         """The network's value, the distance into its training region, and whether in the prior."""
         value, reach, _ = self.likelihood.log_likelihoods(self.position(parameters), sheets=1)
-        in_prior = jnp.all(self.prior.excess(self.source(parameters)) == 0)
+        in_prior = jnp.all(self.prior.excess(self.source(parameters)._asdict()) == 0)
         return value[0], jnp.ravel(reach)[0], in_prior

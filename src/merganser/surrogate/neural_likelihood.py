@@ -15,7 +15,8 @@ from merganser.lisa.frames import wave_basis
 from merganser.neural.location import Regression
 from merganser.neural.pca import Projection
 from merganser.neural.surrogate import Design, Surrogate
-from merganser.parameters.coordinates import TIME, Coordinates, Located, Position
+from merganser.parameters.aligned_spin import INTRINSIC, OBSERVED, SOURCE
+from merganser.parameters.coordinates import Coordinates, Located, Position
 from merganser.parameters.reparameterizations import Reparameterizations
 from merganser.runtime import in_batches
 from merganser.sampling.target import Density, Target, restrict
@@ -53,8 +54,8 @@ class NeuralTarget(Target):
     def at_home(self, position: Position) -> tuple[Coordinates, Position]:
         if self.home is None:
             return self.coordinates, position
-        first = self.home.shear.unbend(self.coordinates.shear.bend(position[:TIME]))
-        return self.home, jnp.append(first, position[TIME:])
+        straight = self.home.shear.unbend(self.coordinates.shear.bend(position[INTRINSIC]))
+        return self.home, OBSERVED.assign(position, INTRINSIC, straight)
 
     def log_likelihoods(
         self, position: Position, sheets: int = Reparameterizations.sheets
@@ -125,11 +126,11 @@ def context(
 ) -> Float[Array, " inputs"]:
     """What conditions the flow and bounds the training region."""
     if design == "physical":
-        return jnp.array(located.source)
+        return SOURCE.pack(located.source._asdict())
     if design == "observed":
         return Reparameterizations(coordinates).folded(position, sheets_differ)
     # The mean model is exact in the coordinates that are left out.
-    direction = wave_basis(*located.local[:2])[0]
+    direction = wave_basis(located.local.longitude, located.local.latitude)[0]
     others = jnp.array([located.delay, jnp.log(located.scale)])
     return jnp.concatenate([coordinates.intrinsic(position), direction, others])
 

@@ -12,8 +12,9 @@ import numpy as np
 from jaxtyping import Complex, Float, Int
 
 from merganser.arrays import Array, Host
+from merganser.likelihood.relative_binning import Binning
 from merganser.lisa.frames import Angles
-from merganser.lisa.source import circular_amplitudes, cosine_and_sine
+from merganser.lisa.source import cosine_and_sine
 from merganser.lisa.waveform import Waveform
 from merganser.neural.location import least_squares
 from merganser.neural.pca import Projection
@@ -42,8 +43,8 @@ def terms(
     waveform: Waveform, drift: Projection | None, located: Located
 ) -> Float[Array, "modes n"]:
     """The real parts of the series' terms, and then their imaginary parts."""
-    circular = located.scale * circular_amplitudes(
-        waveform.modes, located.source.inclination, located.local.polarization, located.pivot_phase
+    circular = located.scale * waveform.polarizations(
+        located.source, located.local.polarization, located.pivot_phase
     )
     x, y = (part.T[..., None].astype(jnp.float32) for part in (circular.real, circular.imag))
     u, v = _harmonics(located.local)
@@ -54,23 +55,22 @@ def terms(
 
 
 def fit_series(
-    waveform: Waveform,
+    binning: Binning,
     drift: Projection | None,
     located: Located,
     response: Complex[Host, "rows channels nodes"],
     weights: Float[Host, " rows"],
 ) -> tuple[Host, ...]:
     """For each mode, the real matrix that acts as the complex regression on its `terms`."""
-    parts = in_batches(partial(_terms_batch, waveform, drift), located, size=1024)
+    parts = in_batches(partial(_terms_batch, binning.waveform, drift), located, size=1024)
 
     def design(mode: int, rows: slice) -> Host:
         real, imaginary = np.split(parts[rows, mode].astype(float), 2, axis=1)
         return real + 1j * imaginary
 
-    modes = np.split(response, np.cumsum(waveform.counts)[:-1], axis=2)
     return tuple(
         _as_real(least_squares(partial(design, mode), part.reshape(len(part), -1), weights))
-        for mode, part in enumerate(modes)
+        for mode, part in enumerate(binning.by_mode(response))
     )
 
 
@@ -93,8 +93,9 @@ def _as_real(x: Complex[Host, "terms outputs"]) -> Float[Host, "2*terms 2*output
     return np.block([[x.real, x.imag], [-x.imag, x.real]]).astype(np.float32)
 
 
-def _drifting(located: Located) -> Float[Array, "5 ..."]:
-    return jnp.array([located.delay, jnp.log(located.source.chirp_mass), *located.source[1:4]])
+def _drifting(located: Located) -> Float[Array, "variables ..."]:
+    binary = located.source.binary
+    return jnp.array([located.delay, *binary._replace(chirp_mass=jnp.log(binary.chirp_mass))])
 
 
 def _harmonics(sky: Angles) -> list[Float[Array, "2 harmonics"]]:

@@ -11,27 +11,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 
 from merganser.arrays import Host
+from merganser.digits import modulo
 from merganser.errors import InputError
-from merganser.lisa.waveform import WAVEFORMS
-from merganser.output.draws import unwrap
+from merganser.output.draws import nearest_copy, space_of, unwrap
 from merganser.output.result import Result
 
 BLUE, PALE, ORANGE, GREY = "#1f5c8b", "#a9c6dd", "#d95f02", "#9a9a9a"
-LABELS = {
-    "chirp_mass": "chirp mass\n[10⁶ M☉]",
-    "mass_ratio": "mass ratio",
-    "chi_1": "χ₁",
-    "chi_2": "χ₂",
-    "luminosity_distance": "distance\n[Gpc]",
-    "inclination": "inclination",
-    "polarization": "polarisation",
-    "phase": "phase",
-    "ecliptic_longitude": "longitude",
-    "ecliptic_latitude": "latitude",
-    "coalescence_time": "time [s] after",
-}
 WIDTH = 11.0  # inches
-SCALES = {"chirp_mass": 1e6, "luminosity_distance": 1e3}
+#: Values in these units are shown in larger ones.
+SCALES = {"Msun": (1e6, "10⁶ M☉"), "Mpc": (1e3, "Gpc")}
 _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -51,22 +39,22 @@ def shown_parameters(result: Result) -> dict[str, Shown]:
     """The free parameters. Angles are cut where there are no draws, and exact copies are folded."""
     if result.posterior is None:
         raise NothingToPlotError(f"The result in {result.folder} has no posterior.")
-    folded = not WAVEFORMS[result.summary["waveform"]].higher
-    periods = {"polarization": np.pi, "phase": 2 * np.pi, "ecliptic_longitude": 2 * np.pi}
-    periods |= dict.fromkeys(("polarization", "phase") * folded, np.pi / 2)
     true, shown = truth_of(result), {}
-    for name, label in LABELS.items():
-        scale = SCALES.get(name, 1)
-        draws, truth = result.posterior[name].values / scale, true.get(name, np.nan) / scale
-        if not np.ptp(draws):
+    for parameter in space_of(result.posterior):
+        name, label, period = parameter.name, parameter.label or parameter.name, parameter.period
+        draws, truth = result.posterior[name].values, true.get(name, np.nan)
+        if parameter.role == "derived" or not np.ptp(draws):
             continue
-        if period := periods.get(name):
-            draws = unwrap(draws, period)
-            truth -= period * np.round((truth - (draws.min() + draws.max()) / 2) / period)
-            label += "\nmod π/2" * (period < np.pi)
-        if name == "coalescence_time":
+        if period:
+            label, draws = f"{label}\n{modulo(period)}", unwrap(draws, period)
+            truth = nearest_copy(truth, (draws.min() + draws.max()) / 2, period)
+        elif parameter.unit in SCALES:
+            scale, unit = SCALES[parameter.unit]
+            label, draws, truth = f"{label}\n[{unit}]", draws / scale, truth / scale
+        elif parameter.unit == "s":
             origin = np.median(draws).round()
-            label, draws, truth = f"{label}\n{origin:,.0f} s", draws - origin, truth - origin
+            label = f"{label} [s] after\n{origin:,.0f} s"
+            draws, truth = draws - origin, truth - origin
         shown[name] = Shown(label, draws, truth)
     if not shown:
         raise NothingToPlotError(f"No parameter varies in the result in {result.folder}.")

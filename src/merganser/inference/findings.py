@@ -1,0 +1,58 @@
+"""What an analysis found, and the verdict that follows."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from merganser.inference.checks import Check, failures
+from merganser.inference.own_simulator import Calls
+from merganser.inference.posterior import Posterior
+from merganser.surrogate.model import Model
+
+type Verdict = Literal["passed", "failed", "unverified", "no_source"]
+
+NO_SOURCE = (
+    "No merger stands out of the noise and the glitches, at the times asked for. "
+    "`merganser search` lists what the whole file holds; check --time and [data] band."
+)
+
+
+class Applied(NamedTuple):
+    """A remedy, and the check or goal that called for it."""
+
+    remedy: str
+    check: Check
+
+
+@dataclass(frozen=True)
+class Findings:
+    """There are no checks without a source, and no posterior if it lies far outside the prior.
+
+    `stopped_by` names what ended the refinement, and `stop_note` says it in words. `unverified` is
+    the reason why nothing could verify the posterior, if that is so.
+    """
+
+    checks: list[Check]
+    posterior: Posterior | None = None
+    unverified: str = ""
+    simulator_calls: int = 0
+    rounds: int = 0
+    remedies: tuple[Applied, ...] = ()
+    stopped_by: str = "no_source"
+    stop_note: str = ""
+    model: Model | None = None
+    own_calls: Calls | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        if failures(self.checks):
+            return "failed"
+        return "no_source" if not self.posterior else "unverified" if self.unverified else "passed"
+
+    @property
+    def reasons(self) -> list[str]:
+        reasons = {
+            "failed": [*(check.advice for check in failures(self.checks)), self.stop_note],
+            "no_source": [NO_SOURCE],
+            "unverified": [self.unverified],
+        }
+        return list(dict.fromkeys(filter(None, reasons.get(self.verdict, []))))

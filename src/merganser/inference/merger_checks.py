@@ -1,0 +1,78 @@
+"""The checks of a merger's best fit, of its fast likelihood, and of learned noise."""
+
+import numpy as np
+
+from merganser.data.segment import Segment
+from merganser.inference.checks import Check, at_least, at_most
+from merganser.inference.problem import Draws
+from merganser.inference.refinement import PRIOR_OVERLAP
+from merganser.inference.residual_checks import residual_checks
+from merganser.inference.sequential_rounds import FIRST_WIDTH
+from merganser.likelihood.noise_models import NoiseSource, slack_around
+from merganser.lisa.source import Source
+from merganser.lisa.waveform import Waveform
+from merganser.maximize.multistart import Peaks
+from merganser.neural.surrogate import NoiseDraws, Surrogate, held_out_scores
+from merganser.parallel import on_threads
+
+FIT_DRAWS, DENSE_DRAWS = 512, 24
+
+
+def fit_checks(
+    segment: Segment,
+    peaks: Peaks,
+    learned: NoiseSource | None,
+    known_noise: bool,
+    rng: np.random.Generator,
+) -> list[Check]:
+    """Whether the prior reaches the best fit, and then what that fit leaves in the data."""
+    simulator, atlas = peaks.simulator, peaks.simulator.atlas
+    draws = peaks.modes.draw(atlas, FIT_DRAWS - 1, FIRST_WIDTH, rng)[0]
+    around = simulator(np.vstack([peaks.modes.peaks(atlas)[0], draws]))
+    best = around.located.source.take(0)
+    worst = simulator.coordinates.prior.space.names[np.median(around.excess, axis=0).argmax()]
+    cure = "Give data that hold the merger." if "time" in worst else f"Widen [prior] {worst}."
+    overlap = at_least(
+        PRIOR_OVERLAP,
+        float(np.mean(around.log_prior > -np.inf)),
+        0.005,
+        f"The best fit has {worst} = {getattr(best, worst):.6g}, far outside the prior. {cure}",
+    )
+    # What a fit leaves when it is pulled towards the prior says nothing of the noise.
+    if not (overlap.passed and known_noise):
+        return [overlap]
+    arrival = float(np.asarray(around.located.arrival)[0])
+    slack = slack_around(arrival, learned)
+    return [overlap, *residual_checks(segment, best, simulator.waveform, arrival, slack)]
+
+
+def dense_check(
+    draws: Draws, segment: Segment, waveform: Waveform, rng: np.random.Generator
+) -> Check:
+    """The scatter (nat) between the fast likelihood and a dense one of the reported parameters."""
+    sources, fast = Source.of(draws.variables), draws.statistics["log_likelihood_ratio"]
+    rows = rng.choice(len(fast), DENSE_DRAWS, replace=False).tolist()
+    dense = on_threads(lambda row: segment.log_likelihood(sources.take(row), waveform), rows)
+    return at_most(
+        "dense_likelihood_error",
+        float(np.std(dense - fast[rows])),
+        0.05,
+        "The frequency nodes do not resolve this signal. Narrow [data] band, or shorten "
+        "[data] before_merger.",
+    )
+
+
+def learned_noise_checks(
+    surrogate: Surrogate, noise: NoiseDraws, rng: np.random.Generator
+) -> list[Check]:
+    """The flow on draws that neither training nor early stopping saw."""
+    centre = np.zeros(len(surrogate.standardise.mean))
+    gain, variance = held_out_scores(surrogate, noise, centre, rng)
+    advice = (
+        "The flow does not describe held-out noise. Give more off-source data, raise [network] "
+        'flow_blocks, or set [noise] learn = "nothing".'
+    )
+    return [
+        at_least("learned_noise_gain", gain, -0.5, advice),
+        at_most("learned_noise_scale_error", abs(variance - 1), 0.2, advice),
+    ]
