@@ -45,9 +45,10 @@ PEERS_likelihoods := bbhx
 PEERS_sampling := bbhx
 PEERS_flows := sbi
 PEERS := $(if $(ONLY),$(PEERS_$(ONLY)),bbhx sbi)
-bench: .venv/installed $(PEERS:%=build/peers/%/installed)
+bench: .venv/installed-for-tests $(PEERS:%=build/peers/%/installed)
 	$(BIN)/python -m benchmarks $(REFERENCE:%=--reference=%) $(ONLY:%=--only=%)
 
+build/peers/bbhx/installed: export PYENV_VERSION := 3.13
 build/peers/%/installed: benchmarks/peers/%.txt
 	$(call environment,$(@D),$(if $(filter bbhx,$*),$(BBHX_PYTHON),$(PYTHON)))
 	$(@D)/bin/pip install --quiet --requirement $<

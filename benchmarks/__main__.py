@@ -10,7 +10,7 @@ from pathlib import Path
 EXAMPLES = Path(__file__).parents[1] / "examples"
 #: These run beside a peer, on one core. The others are whole commands, on all.
 WITH_PEERS = ("likelihoods", "flows", "sampling")
-PARTS = ("main_job", "stored_model", "other_inputs", *WITH_PEERS)
+PARTS = ("main_job", "baseline", "stored_model", "other_inputs", *WITH_PEERS)
 
 
 def with_peers(part: str, files: list[Path], scratch: Path) -> None:
@@ -36,9 +36,15 @@ def with_peers(part: str, files: list[Path], scratch: Path) -> None:
 
 
 def whole_commands(part: str, files: list[Path], scratch: Path) -> None:
-    from benchmarks import commands
+    from benchmarks import baseline, commands
 
-    if part == "main_job":
+    if part == "baseline":
+        folder, xhm = options.reference, None
+        if folder:
+            files += sorted(set(folder.glob("ldc/*.h5")) - set(files))
+            xhm = next(folder.glob("mojito/xhm.h5"), None)
+        baseline.beside_the_baseline(files, xhm, scratch)
+    elif part == "main_job":
         commands.main_job(files, scratch)
     elif part == "stored_model":
         commands.stored_model(files[0], scratch)
@@ -62,6 +68,7 @@ else:
         clean = [options.reference / f"ldc/{name}.h5" for name in ("spritz-clean", "sangria-style")]
     beside = options.only in WITH_PEERS
     columns = "merganser | Peer | Ratio | Target" if beside else "Seconds | CPU seconds | GiB | Run"
+    columns = "Seconds | Baseline | Units | Run" if options.only == "baseline" else columns
     print(f"\n| {options.only} | {columns} |\n|---|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         (with_peers if beside else whole_commands)(options.only, clean, Path(folder))

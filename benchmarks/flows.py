@@ -1,19 +1,14 @@
 """A plain MAF beside sbi's, on the same simulations in observed coordinates."""
 
-import contextlib
-import io
-import tempfile
 import time
 from pathlib import Path
 
 import jax
 import numpy as np
-import torch
-from sbi.inference import NLE
-from sbi.neural_nets import likelihood_nn
 
 import merganser
 from benchmarks.measure import compare, posterior_draws
+from benchmarks.peers import on_peer
 from merganser.inference.sequential_rounds import FIRST_WIDTH
 from merganser.neural.pca import Projection, principal_components
 from merganser.neural.surrogate import PLAIN_SCHEDULE, Architecture, fit_plain_surrogate
@@ -55,29 +50,10 @@ def plain_flows(run: Path) -> None:
 
 
 def _sbi(inputs, summaries, observed, tried) -> tuple[np.ndarray, float]:
-    """The same sizes, batches and whitened inputs, with sbi's own optimiser and early stopping."""
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
+    """With the same sizes, batches and whitened inputs."""
     whiten = Projection.whitening(inputs, np.ones(len(inputs)))
-    theta, x, x_o, theta_o = (
-        torch.tensor(each, dtype=torch.float32)
-        for each in (whiten(inputs), summaries, observed, whiten(tried))
-    )
-    network = likelihood_nn(
-        "maf",
-        z_score_theta="none",
-        hidden_features=SIZES.flow_width,
-        num_transforms=SIZES.flow_blocks,
-        num_blocks=SIZES.depth - 1,  # hidden layers after the first
-    )
-    with (
-        tempfile.TemporaryDirectory() as logs,
-        contextlib.chdir(logs),
-        contextlib.redirect_stdout(io.StringIO()),
-    ):
-        trainer = NLE(density_estimator=network, show_progress_bars=False)
-        started = time.perf_counter()
-        flow = trainer.append_simulations(theta, x).train(PLAIN_SCHEDULE.batch)
-        cost = (time.perf_counter() - started) / (trainer.epoch * len(trainer.train_indices))
-    with torch.no_grad():
-        return flow.log_prob(x_o.expand(1, len(theta_o), -1), theta_o)[0].numpy(), cost
+    data = {"summaries": summaries, "observed": observed}
+    data |= {"inputs": whiten(inputs), "tried": whiten(tried), "batch": PLAIN_SCHEDULE.batch}
+    sizes = {"width": SIZES.flow_width, "blocks": SIZES.flow_blocks, "depth": SIZES.depth}
+    result = on_peer("sbi", "neural:plain_flow", **data, **sizes)
+    return result["log_q"], result["cost"]

@@ -8,20 +8,20 @@ import jax
 import numpy as np
 
 import merganser
-from benchmarks.classical import Classical
-from benchmarks.measure import compare, posterior_draws, seconds_each
+from benchmarks.measure import compare, for_bbhx, posterior_draws, seconds_each
+from benchmarks.peers import on_peer
 from merganser.likelihood.exact import ExactTarget
-from merganser.lisa.source import Source
 
 ROWS, PEER_ROWS, SIGNALS = 512, 128, 64
 
 
 def dominant_mode(data: Path, run: Path) -> None:
     model, (draws, best) = merganser.load_model(run / "model.h5"), posterior_draws(run)
-    peer, sources = Classical(data, best), draws.take(np.arange(ROWS))
-    theirs = _peer_cost(peer, draws)
+    setting, sources = for_bbhx(data, run), draws.take(np.arange(ROWS))
+    peer, frequency = on_peer("bbhx", "classical:costs", **setting), setting["frequency"]
+    theirs = 1e6 * peer["batched"]
     positions, target = model.simulator.place(sources), model.likelihood
-    _neural_rows("IMRPhenomD", target, positions, theirs, 40)
+    _neural_rows("IMRPhenomD", target, positions, theirs, 50)
     for name, each in {"": _with_flow(target), ", an idle MAF skipped": target}.items():
         ours = _cost(jax.value_and_grad(_posterior, argnums=1), each, positions)
         compare(f"The chains' log-posterior with its gradient{name}", ours, theirs, "µs", 15)
@@ -31,8 +31,7 @@ def dominant_mode(data: Path, run: Path) -> None:
 
     one = jax.jit(model.log_likelihood_of_array)
     ours = seconds_each(lambda: float(one(np.array(best))))
-    single = seconds_each(lambda: peer.log_likelihood(best))
-    compare("One call, as bilby makes it", 1e6 * ours, 1e6 * single, "µs", 3)
+    compare("One call, as bilby makes it", 1e6 * ours, 1e6 * peer["single"], "µs", 3)
     many = np.tile(positions, (8, 1))
     ours = 1e6 * seconds_each(lambda: model.simulator(many).log_likelihood, len(many))
     compare("Exact log-likelihood, as it reweights", ours, theirs, "µs", 2)
@@ -40,17 +39,18 @@ def dominant_mode(data: Path, run: Path) -> None:
     compare("Exact log-likelihood, as exact chains call it", ours, theirs, "µs", None)
 
     compress, few = target.surrogate.compress, draws.take(np.arange(SIGNALS))
-    theirs = _signal_cost(peer, few, peer.frequency)
+    theirs = 1e6 * peer["signal"]
     ours = 1e6 * seconds_each(lambda: compress(model.simulator(many).signal), len(many))
     compare("One simulated summary", ours, theirs, "µs", 5)
-    spectra = merganser.WaveformEmulator(model).in_frequency(peer.frequency)
+    spectra = merganser.WaveformEmulator(model).in_frequency(frequency)
     ours = 1e6 * seconds_each(partial(spectra, jax.device_put(few._asdict())), SIGNALS)
-    compare(f"Emulated A and E at {len(peer.frequency):,} frequencies", ours, theirs, "µs", 20)
+    compare(f"Emulated A and E at {len(frequency):,} frequencies", ours, theirs, "µs", 20)
 
 
 def higher_modes(data: Path, run: Path) -> None:
-    model, (draws, best) = merganser.load_model(run / "model.h5"), posterior_draws(run)
-    theirs = _peer_cost(Classical(data, best, higher_modes=True), draws)
+    model, draws = merganser.load_model(run / "model.h5"), posterior_draws(run)[0]
+    peer = on_peer("bbhx", "classical:costs", **for_bbhx(data, run), higher_modes=True)
+    theirs = 1e6 * peer["batched"]
     positions = model.simulator.place(draws.take(np.arange(ROWS)))
     _neural_rows("IMRPhenomHM", model.likelihood, positions, theirs, 100)
 
@@ -81,14 +81,3 @@ def _cost(function, target, positions: np.ndarray) -> float:
     """For each position (µs)."""
     batch = jax.jit(jax.vmap(function, (None, 0)))
     return 1e6 * seconds_each(partial(batch, *jax.device_put((target, positions))), len(positions))
-
-
-def _peer_cost(peer: Classical, draws: Source) -> float:
-    rows = draws.take(np.arange(PEER_ROWS))
-    return 1e6 * seconds_each(lambda: peer.log_likelihood(rows), PEER_ROWS)
-
-
-def _signal_cost(peer: Classical, sources: Source, frequency: np.ndarray) -> float:
-    """The faster of BBHx's two ways. Its splines need 256 nodes for a loud source."""
-    ways = (partial(peer.signals, sources, frequency, nodes) for nodes in (None, 256))
-    return 1e6 * min(seconds_each(way, SIGNALS) for way in ways)

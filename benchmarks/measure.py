@@ -1,7 +1,6 @@
 """Timing commands and functions, and printing the comparison."""
 
 import os
-import statistics
 import subprocess
 import sys
 import time
@@ -12,10 +11,16 @@ from pathlib import Path
 import jax
 import numpy as np
 import xarray as xr
+from scipy.signal.windows import tukey
 
+from benchmarks.timing import median_seconds
+from merganser.data.formats import open_data
+from merganser.lisa.noise import Spectrum
 from merganser.lisa.source import Source
 
 PROGRAM = Path(sys.executable).with_name("merganser")
+#: BBHx does not window its templates, so its band starts above what the taper touches.
+BAND, BEFORE, AFTER, TAPER = (8e-4, 0.029), 86_400, 7200, 3600
 # A child's peak memory starts at its parent's, so a small process stands in between.
 LAUNCHER = """
 import resource, subprocess, sys
@@ -36,15 +41,8 @@ def run_program(*command: str | Path, **environment: str) -> tuple[float, float,
 run_command = partial(run_program, PROGRAM)
 
 
-def seconds_each(function: Callable[[], object], items: int = 1, budget: float = 1.5) -> float:
-    """The median time of a call over `items`, after a first call that may compile."""
-    jax.block_until_ready(function())
-    times = []
-    while sum(times) < budget or len(times) < 3:
-        start = time.perf_counter()
-        jax.block_until_ready(function())
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) / items
+def seconds_each(function: Callable[[], object], items: int = 1) -> float:
+    return median_seconds(lambda: jax.block_until_ready(function()), items)
 
 
 def compare(work: str, ours: float, theirs: float, unit: str, target: float | None) -> None:
@@ -52,6 +50,26 @@ def compare(work: str, ours: float, theirs: float, unit: str, target: float | No
     goal = f"{target:g}×{'' if theirs / ours >= target else ', **missed**'}" if target else ""
     cells = work, f"{ours:.3g} {unit}", f"{theirs:.4g} {unit}", f"{theirs / ours:.3g}×", goal
     print("|", " | ".join(cells), "|", flush=True)
+
+
+def for_bbhx(data: Path, run: Path) -> dict:
+    """The arguments of `peers.classical.Classical`: a run's window, under the analytic spectrum."""
+    draws, best = posterior_draws(run)
+    with open_data(data) as file:
+        window = file.read(best.coalescence_time - BEFORE, best.coalescence_time + AFTER)
+    span = window.span
+    frequency = np.fft.rfftfreq(span.size, span.cadence)
+    band = (BAND[0] <= frequency) & (frequency <= BAND[1])
+    tapered = window.channels * tukey(span.size, 2 * TAPER / span.duration)
+    return {
+        "start": span.start,
+        "second_generation": window.instrument.second_generation,
+        "frequency": frequency[band],
+        "data": span.cadence * np.fft.rfft(tapered)[:, band],
+        "density": Spectrum(window.instrument)(frequency[band])[0],
+        "best": np.rec.fromarrays(np.array(best)[:, None], names=Source._fields),
+        "draws": np.rec.fromarrays(draws, names=Source._fields),
+    }
 
 
 def posterior_draws(folder: Path) -> tuple[Source, Source]:

@@ -5,30 +5,37 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import merganser
-from benchmarks.classical import Classical
-from benchmarks.ensemble import Ensemble
-from benchmarks.measure import compare, posterior_draws, seconds_each
+from benchmarks.measure import compare, for_bbhx, posterior_draws, seconds_each
+from benchmarks.peers import on_peer
 
 EFFECTIVE_SAMPLES = 10_000
-#: A pilot with stock moves runs to this many effective samples, or for this long (s).
-PILOT, LONGEST = 500, 300.0
 BEFORE_THE_PEAK = ("read", "search", "refit", "write")
+
+
+class Chain(NamedTuple):
+    """What `peers.ensemble.chains` gives."""
+
+    seconds: float
+    calling: float
+    calls: float
+    effective_samples: float
 
 
 def to_a_posterior(data: Path, run: Path, scratch: Path) -> None:
     """merganser runs in a new process, so that tracing and loading its compiled code count."""
-    (draws, best), ours = posterior_draws(run), {}
+    draws, ours = posterior_draws(run)[0], {}
     for likelihood in ("neural", "exact"):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             ours[likelihood] = pool.submit(_stages, data, scratch, likelihood).result()
 
-    ensemble = Ensemble(Classical(data, best), draws, np.random.default_rng(0))
-    stock = ensemble.stock(PILOT, LONGEST)
-    tuned = ensemble.tuned(stock, EFFECTIVE_SAMPLES / 2, LONGEST)
+    setting = for_bbhx(data, run) | {"effective_samples": EFFECTIVE_SAMPLES / 2}
+    chains = on_peer("bbhx", "ensemble:chains", **setting)
+    stock, tuned = Chain(*chains["stock"]), Chain(*chains["tuned"])
     slow, fast = (x.seconds * EFFECTIVE_SAMPLES / x.effective_samples for x in (stock, tuned))
     stages, summary = ours["neural"]
     sampling = stages["sample"] * EFFECTIVE_SAMPLES / summary["effective_sample_size"]

@@ -1,4 +1,4 @@
-"""The neural likelihood under bilby, Eryn and NumPyro, beside merganser's own posterior.
+"""The neural likelihood under bilby and NumPyro, beside merganser's own posterior.
 
 These samplers move in physical parameters, where all 11 lie on a thin curved sheet with several
 sky modes. So the example frees four, as for a source whose host galaxy and spins are known.
@@ -13,7 +13,6 @@ from numpyro.infer import MCMC, NUTS
 
 import merganser
 from merganser.adapters import bilby as for_bilby
-from merganser.adapters import eryn as for_eryn
 from merganser.adapters import numpyro as for_numpyro
 
 OUT = Path("runs/other-samplers")
@@ -48,14 +47,6 @@ def with_bilby(model, rng):
     return result.posterior
 
 
-def with_eryn(model, rng):
-    np.random.seed(rng.integers(2**31))  # noqa: NPY002 - Eryn takes its randomness from there
-    ensemble = for_eryn.sampler(model, walkers=32)
-    ensemble.run_mcmc(for_eryn.start(model, 32, rng), 3000, burn=500)
-    chain = ensemble.get_chain()["model_0"].reshape(-1, len(model.free))
-    return dict(zip(model.free, chain.T, strict=True))
-
-
 def with_numpyro(model, rng):
     start = for_numpyro.start(model, rng)
     kernel = NUTS(for_numpyro.posterior(model), init_strategy=start, dense_mass=True)
@@ -69,7 +60,7 @@ data = merganser.simulate(OUT / "data.h5", config=recipe, force=True)
 ours = merganser.infer(data, OUT, config={"prior": KNOWN | RANGES}, force=True)
 model = merganser.load_model(OUT / "model.h5")
 
-for sample in (with_bilby, with_eryn, with_numpyro):
+for sample in (with_bilby, with_numpyro):
     draws = sample(model, np.random.default_rng(0))
     for name in model.free:
         expected, found = ours.posterior[name].values, np.asarray(draws[name])

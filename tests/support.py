@@ -14,6 +14,7 @@ from merganser.data.formats import open_data
 from merganser.data.ldc import read_catalogue
 from merganser.data.recording import Recording
 from merganser.data.segment import Segment
+from merganser.detection.matched_filter import CANDIDATES
 from merganser.lisa.approximants import PHENOM_D, rough_strain
 from merganser.lisa.ephemeris import AnalyticOrbits
 from merganser.lisa.frames import to_constellation
@@ -29,7 +30,6 @@ from merganser.output.draws import unwrap
 from merganser.pipeline.loading import prior_of, search_prior_of
 from merganser.pipeline.settings import PriorSettings
 from merganser.sampling.atlas import APERIODIC, Atlas
-from merganser.search.matched_filter import CANDIDATES
 
 ROOT = Path(__file__).parents[1]
 SPRITZ_FILE = ROOT / "examples/spritz-style.h5"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from merganser.detection.matched_filter import MatchedFilter
 from merganser.inference.merger import Plan, analyse_merger
 from merganser.inference.merger_checks import dense_check
 from merganser.inference.posterior import sampling_checks
@@ -16,7 +17,6 @@ from merganser.maximize.multistart import find_peaks, first_fit, start_at
 from merganser.neural.surrogate import Architecture
 from merganser.progress import silent
 from merganser.sampling.diagnostics import Convergence
-from merganser.search.matched_filter import MatchedFilter
 from tests import support
 from tests.support import (
     BAND,

@@ -89,7 +89,8 @@ def test_shortening_a_long_gap_leaves_the_likelihood_alone(rng, monkeypatch):
     values = []
     for padding in (4000.0, 14_000.0):
         monkeypatch.setattr("merganser.data.conditioning.PADDING", padding)
-        values.append(np.diff(list(map(segment_of(recording).log_likelihood, nearby))))
+        segment = segment_of(recording)
+        values.append(np.diff([segment.log_likelihood(each, PHENOM_D) for each in nearby]))
     assert np.abs(values[0]).min() > 0.3
     np.testing.assert_allclose(*values, atol=0.05)
 

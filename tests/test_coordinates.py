@@ -134,7 +134,7 @@ def test_a_source_survives_the_round_trip_through_each_parameterization(rng):
         np.testing.assert_allclose(Source(**coordinates.prior.in_range(found)), sources, atol=1e-6)
 
 
-@pytest.mark.parametrize("parameterization", [0, 1])
+@pytest.mark.parametrize("parameterization", np.arange(2))
 def test_the_jacobians_match_autodiff(parameterization, rng):
     atlas = Reparameterizations(coordinates := coordinates_of("ranges"))
 

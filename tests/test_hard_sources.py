@@ -5,6 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from merganser.detection.detections import Detections, Setup
+from merganser.detection.global_refit import dismiss_echoes
+from merganser.detection.higher_mode_test import with_any_higher_modes
+from merganser.detection.iterative_subtraction import IterativeSubtraction
+from merganser.detection.premerger import find_inspiral
 from merganser.inference.merger import Plan, analyse_merger
 from merganser.inference.problem import Effort
 from merganser.likelihood.simulator import CountingSimulator
@@ -16,11 +21,6 @@ from merganser.maximize.multistart import find_peaks, refit, start_at
 from merganser.output.model_file import load_model, save_model
 from merganser.parameters.coordinates import Pivot, place
 from merganser.progress import silent
-from merganser.search.detections import Detections, Setup
-from merganser.search.global_refit import dismiss_echoes
-from merganser.search.higher_mode_test import with_any_higher_modes
-from merganser.search.iterative_subtraction import IterativeSubtraction
-from merganser.search.premerger import find_inspiral
 from tests import support
 from tests.support import BAND, DAY, SOURCE, fit_near, record, segment_of
 

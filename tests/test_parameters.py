@@ -1,15 +1,19 @@
 """Parameters by name, their priors, and the periods of what a result reports."""
 
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
 
+import merganser
 from merganser.inference.derived import reported_space
 from merganser.lisa.source import Binary, Source
 from merganser.output.draws import unwrap
 from merganser.parameters.aligned_spin import SOURCE
 from merganser.pipeline.settings import PriorSettings, SourceSettings
-from tests.support import DAY, default_prior
+from tests.support import DAY, default_prior, divergences
 
 PI = np.pi
 
@@ -33,6 +37,29 @@ def test_values_keep_their_names_in_any_order_of_parameters(seed):
     assert {name for name in values if (changed[name] != values[name]).any()} == {first, second}
     with pytest.raises(ValueError, match="not in a row"):
         space.span(first, third)
+
+
+REORDERED = """
+import sys
+from merganser.parameters.space import ParameterSpace
+
+order = "size tilt polarization phase longitude latitude chi_a log_chirp_mass chi_pn delta time"
+place, usual = {name: i for i, name in enumerate(order.split())}, ParameterSpace.__init__
+ParameterSpace.__init__ = lambda self, parameters: usual(
+    self, tuple(sorted(parameters, key=lambda x: (place.get(x.name, 99), x.name)))
+)
+import merganser
+merganser.infer(*sys.argv[1:])
+"""
+
+
+@pytest.mark.slow
+def test_the_main_job_gives_the_same_posterior_with_every_space_reordered(run, tmp_path):
+    subprocess.run([sys.executable, "-c", REORDERED, run / "blind.h5", tmp_path], check=True)
+    usual, reordered = map(merganser.load_result, (run, tmp_path))
+    assert list(usual.posterior) != list(reordered.posterior)
+    assert reordered.verdict == "passed"
+    assert max(divergences(usual.posterior, reordered.posterior).values()) < 0.002
 
 
 @pytest.mark.parametrize("limits", [(-0.5, 0.5), (-PI, PI), (5.0, 6.2), (-6.0, -1.0)])

@@ -1,12 +1,14 @@
 """Batching, and what changes with the device."""
 
 import os
+import pkgutil
 import threading
 
 import jax
 import numpy as np
 import pytest
 
+import merganser
 from merganser import parallel, runtime
 from merganser.lisa.source import cosine_and_sine
 from merganser.pipeline import loading
@@ -45,6 +47,12 @@ def test_threads_follow_the_cores_that_the_process_may_use(cores, used, monkeypa
 def test_the_chains_follow_the_device_unless_they_are_set(device, sampler, chains, monkeypatch):
     monkeypatch.setattr(loading, "platform", lambda: device)
     assert loading.effort_of(load_settings({"sampler": sampler})).chains == chains
+
+
+def test_no_package_hides_a_public_name():
+    assert not {module.name for module in pkgutil.iter_modules(merganser.__path__)} & {
+        *merganser.__all__
+    }
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.float64])

@@ -9,13 +9,13 @@ import xarray as xr
 
 import merganser
 from merganser.data.mitigation import Gate, GlitchModel
+from merganser.detection.detections import Detections, Setup
 from merganser.inference.residual_checks import residual_checks
 from merganser.lisa.approximants import PHENOM_D
 from merganser.pipeline.searching import find_events
 from merganser.pipeline.settings import Settings
 from merganser.progress import silent
 from merganser.runtime import computing
-from merganser.search.detections import Detections, Setup
 from tests import support
 from tests.support import BAND, DAY, SOURCE, record
 from tests.test_input import command
@@ -24,7 +24,7 @@ TWO_DAYS = replace(DAY, start=DAY.start - 60_000, size=2 * DAY.size)
 MERGER = support.arrival(SOURCE)
 
 
-def survey(recording):
+def searched(recording):
     detections = Detections(recording, Setup(BAND))
     with computing():
         find_events(detections, Settings(), silent)
@@ -68,7 +68,7 @@ def test_a_fit_is_subtracted_though_its_window_is_longer_than_the_triggers(rng):
 def test_a_glitch_is_not_a_merger(snr, width, point, shape, rng):
     recording = record([], rng, span=TWO_DAYS)
     support.inject_glitch(recording, MERGER, snr, width, point, shape)
-    detections = survey(recording)
+    detections = searched(recording)
     assert not detections.mergers
     assert any(glitch.start < MERGER + width < glitch.end for glitch in detections.glitches)
 
@@ -80,7 +80,7 @@ def test_a_glitch_is_not_a_merger(snr, width, point, shape, rng):
 def test_a_glitch_beside_or_on_the_merger_is_removed(delay, snr, width, remedy, rng):
     recording = record([SOURCE], rng, span=TWO_DAYS)
     support.inject_glitch(recording, MERGER + delay, snr, width)
-    detections = survey(recording)
+    detections = searched(recording)
     assert_only_the_source(detections)
     assert {type(glitch) for glitch in detections.glitches} == {remedy}
 
@@ -89,7 +89,7 @@ def test_a_glitch_beside_or_on_the_merger_is_removed(delay, snr, width, remedy, 
 def test_a_gap_just_before_or_across_the_merger(gap, rng):
     recording = record([SOURCE], rng, span=TWO_DAYS)
     recording.between(MERGER + gap[0], MERGER + gap[1]).channels[:] = np.nan
-    detections = survey(recording)
+    detections = searched(recording)
     assert_only_the_source(detections)
     assert not detections.glitches
 
@@ -104,9 +104,9 @@ def test_a_search_names_each_limit_that_it_reaches(rng, tmp_path, monkeypatch):
     )
     assert merganser.search(data, config=config)["limits"] == []
 
-    monkeypatch.setattr("merganser.search.iterative_subtraction.MOST_EVENTS", 1)
-    monkeypatch.setattr("merganser.search.global_refit.MAX_PASSES", 1)
-    monkeypatch.setattr("merganser.search.global_refit.TOLERANCE", -1.0)
+    monkeypatch.setattr("merganser.detection.iterative_subtraction.MOST_EVENTS", 1)
+    monkeypatch.setattr("merganser.detection.global_refit.MAX_PASSES", 1)
+    monkeypatch.setattr("merganser.detection.global_refit.TOLERANCE", -1.0)
     printed = command("search", data, "--config", config, "--out", tmp_path / "events.json").output
     limits = json.loads((tmp_path / "events.json").read_text())["limits"]
     assert {(each["limit"], each["most"]) for each in limits} == {("events", 1), ("passes", 1)}
@@ -115,7 +115,7 @@ def test_a_search_names_each_limit_that_it_reaches(rng, tmp_path, monkeypatch):
 
 def test_an_edge_on_merger_is_not_a_glitch(rng):
     source = SOURCE._replace(chirp_mass=6e6, inclination=np.pi / 2)
-    detections = survey(record([source], rng, span=TWO_DAYS))
+    detections = searched(record([source], rng, span=TWO_DAYS))
     assert (len(detections.mergers), detections.glitches) == (1, [])
 
 
@@ -123,7 +123,7 @@ def test_an_edge_on_merger_is_not_a_glitch(rng):
 def test_higher_modes_are_left_for_the_checks(rng):
     recording = record([SOURCE], rng)
     support.inject(recording, support.third_harmonic(SOURCE), snr=30)
-    detections = survey(recording)
+    detections = searched(recording)
     (merger,) = detections.mergers
     checks = residual_checks(
         detections.around(merger), merger.fit.source, merger.fit.waveform, merger.fit.arrival
@@ -133,7 +133,7 @@ def test_higher_modes_are_left_for_the_checks(rng):
 
 def test_a_loud_light_inspiral_is_not_taken_for_other_events(rng):
     span = replace(DAY, start=DAY.start - 5 * 86400, size=6 * DAY.size)
-    detections = survey(
+    detections = searched(
         record([SOURCE._replace(chirp_mass=8e4, luminosity_distance=2e3)], rng, span=span)
     )
     assert (len(detections.mergers), detections.glitches) == (1, [])
@@ -141,7 +141,7 @@ def test_a_loud_light_inspiral_is_not_taken_for_other_events(rng):
 
 def test_a_merger_after_the_end_is_one_event_and_no_source(rng):
     late = SOURCE._replace(luminosity_distance=5e3, coalescence_time=DAY.end + 3000)
-    detections = survey(record([late], rng))
+    detections = searched(record([late], rng))
     assert (len(detections.mergers), detections.completed, detections.glitches) == (1, [], [])
 
 

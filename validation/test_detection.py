@@ -5,14 +5,14 @@ import os
 import numpy as np
 
 from merganser.data.recording import Recording
+from merganser.detection.detections import Detections, Setup
+from merganser.detection.iterative_subtraction import IterativeSubtraction
 from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.glitch import POINTS
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.signal import Span, smooth_step, tdi_signal
 from merganser.progress import silent
 from merganser.runtime import computing
-from merganser.search.detections import Detections, Setup
-from merganser.search.iterative_subtraction import IterativeSubtraction
 from tests import support
 
 DAY = 86400.0
@@ -24,7 +24,7 @@ def log_uniform(rng, low, high):
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def survey(recording):
+def searched(recording):
     detections, span = Detections(recording, Setup(support.BAND)), recording.span
     with computing():
         IterativeSubtraction(detections, support.default_prior(span)).run(
@@ -44,7 +44,7 @@ def test_no_source_in_100_days_of_glitches():
         time, snr = 3e6 + (day + rng.random()) * DAY, log_uniform(rng, 5, 10_000)
         injected.append((time, snr, width, str(rng.choice(POINTS)), str(shape)))
         support.inject_glitch(recording, *injected[-1])
-    detections = survey(recording)
+    detections = searched(recording)
     starts, ends = np.array([(glitch.start, glitch.end) for glitch in detections.glitches]).T
     loud = [glitch for glitch in injected if glitch[1] > 12]
     missed = [g for g in loud if not ((starts < g[0] + 3 * g[2] + 200) & (ends > g[0])).any()]
@@ -78,7 +78,7 @@ def test_98_per_cent_of_sources_above_snr_15_are_found():
         snr = log_uniform(rng, *[(15, 20), (20, 2000)][number % 2])
         recording.add(signals[1], snr / np.linalg.norm(support.segment_of(signals[0]).white))
         injected.append((source, snr))
-    found = np.array([merger.fit.arrival for merger in survey(recording).mergers])
+    found = np.array([merger.fit.arrival for merger in searched(recording).mergers])
     distance = np.abs(found - np.array([[source.coalescence_time] for source, _ in injected]))
     missed = [injected[i] for i in np.flatnonzero(distance.min(axis=1) > 3600)]
     print(f"missed {len(missed)} of {COUNT}: {missed}; {len(found) + len(missed) - COUNT} extra")

@@ -62,6 +62,6 @@ def test_snippets(page, tmp_path, monkeypatch):
                 Path(name[1]).write_text(code)
         elif language == "python":
             exec(code, names)
-        else:
+        elif language != "mermaid":
             assert language == "sh"
             shell(code, PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

@@ -10,11 +10,11 @@ from scipy import special
 from merganser.arrays import Host
 from merganser.data.bursts import SPECTRUM_TOLERANCE, Slack, loudest_burst, octave_bands
 from merganser.data.segment import Segment
+from merganser.detection.higher_mode_test import harmonic_p_value, loudest_harmonic
 from merganser.inference.checks import Check, at_least
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import Waveform
 from merganser.parameters.aligned_spin import SOURCE
-from merganser.search.higher_mode_test import harmonic_p_value, loudest_harmonic
 
 FALSE_ALARM = 2e-4
 

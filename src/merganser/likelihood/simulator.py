@@ -21,6 +21,14 @@ from merganser.parameters.coordinates import Coordinates, Located, Pivot, Positi
 from merganser.parameters.reparameterizations import Reparameterizations
 from merganser.runtime import in_batches
 
+#: Spins may pass 1 a little, so that a peak which noise has pushed there still has slopes.
+WAVEFORM_LIMITS = {
+    "chirp_mass": (3e3, 3e8),
+    "mass_ratio": (0.02, 1 + 1e-9),
+    "chi_1": (-1.02, 1.02),
+    "chi_2": (-1.02, 1.02),
+}
+
 
 class Factors(NamedTuple):
     """A signal at the nodes is response × amplitude × exp(−i (phase + rate × delay)).
@@ -202,13 +210,9 @@ def _loudness(matrix: Float[Array, "channels parts parts"]) -> Float[Array, "cha
 
 
 def waveform_binary(coordinates: Coordinates, position: Position) -> Binary:
-    """The position's binary, kept near the physical ones where a position lies outside the prior.
-
-    Spins may pass 1 a little, so that a peak which noise has pushed there still has slopes.
-    """
-    mass, ratio, *spins = coordinates.binary(position)
-    spins = [jnp.clip(chi, -1.02, 1.02) for chi in spins]
-    return Binary(jnp.clip(mass, 3e3, 3e8), jnp.clip(ratio, 0.02, 1 + 1e-9), *spins)
+    """The position's binary, kept near the physical ones where that lies outside the prior."""
+    values = coordinates.binary(position)._asdict()
+    return Binary(**{name: jnp.clip(x, *WAVEFORM_LIMITS[name]) for name, x in values.items()})
 
 
 binary_batch = jax.jit(jax.vmap(waveform_binary, in_axes=(None, 0)))

@@ -8,7 +8,7 @@ import numpy as np
 from merganser.data.mitigation import Gate
 from merganser.data.recording import Interval
 from merganser.data.segment import Segment
-from merganser.search.detections import Detections
+from merganser.detection.detections import Detections
 
 LIMIT_NOTES = {
     "events": "From {start:.0f} to {end:.0f} s the search stopped at its limit of {most} events. "

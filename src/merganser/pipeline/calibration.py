@@ -11,6 +11,8 @@ from scipy.constants import day as DAY
 
 from merganser.data.recording import Recording
 from merganser.data.segment import Segment
+from merganser.detection.iterative_subtraction import IterativeSubtraction
+from merganser.detection.matched_filter import MatchedFilter
 from merganser.errors import InputError
 from merganser.inference.findings import Findings
 from merganser.inference.rank_statistics import truth_ranks
@@ -31,8 +33,6 @@ from merganser.pipeline.settings import GapSettings, GlitchSettings, Settings, S
 from merganser.pipeline.simulation import draw_streams, setting_of, waveform_of
 from merganser.progress import Progress, silent
 from merganser.runtime import computing
-from merganser.search.iterative_subtraction import IterativeSubtraction
-from merganser.search.matched_filter import MatchedFilter
 
 FILES = ("calibration.png", "calibration.json")
 MOST_INJECTIONS = 100_000

@@ -12,6 +12,8 @@ from merganser.data.recording import Interval, Recording
 from merganser.data.rows import working_grid
 from merganser.data.screening import screen
 from merganser.data.tables import read_spectrum
+from merganser.detection.detections import REACH, Detections, Setup
+from merganser.detection.matched_filter import CHUNK
 from merganser.errors import InputError
 from merganser.inference.problem import Effort
 from merganser.likelihood.noise_models import GlitchPopulation
@@ -26,8 +28,6 @@ from merganser.parameters.prior import Prior
 from merganser.pipeline.limits import Entry
 from merganser.pipeline.settings import MOST_CHAINS, NoiseSettings, PriorSettings, Settings
 from merganser.runtime import platform
-from merganser.search.detections import REACH, Detections, Setup
-from merganser.search.matched_filter import CHUNK
 
 GENERATIONS: dict[object, Generation] = {1.5: "1.5", 2: "2"}
 #: A merger that is asked for by time may lie this far from it (s).

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from merganser.data.segment import Segment
+from merganser.detection.detections import Detections, Merger
 from merganser.errors import InputError
 from merganser.inference.findings import Findings
 from merganser.inference.merger import Plan, analyse_merger
@@ -18,7 +19,6 @@ from merganser.pipeline.loading import effort_of, merger_times, population_of, p
 from merganser.pipeline.settings import Settings
 from merganser.pipeline.stored_model import covering_model
 from merganser.progress import Keep, Progress, forget
-from merganser.search.detections import Detections, Merger
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from merganser.data.formats import Data
+from merganser.detection.detections import REACH
 from merganser.inference.findings import Findings
 from merganser.lisa.source import Source
 from merganser.output.checkpoints import Checkpoints, discard_checkpoints
@@ -26,7 +27,6 @@ from merganser.pipeline.planning import Planner, Task
 from merganser.pipeline.stages import Stopwatch
 from merganser.pipeline.truth import find_truth
 from merganser.runtime import platform
-from merganser.search.detections import REACH
 
 FILES = (
     "posterior.nc",

@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 from merganser.data.formats import Data
 from merganser.data.mitigation import Mitigation
 from merganser.data.recording import Recording
+from merganser.detection.detections import REACH, Detections, LimitReached, Merger
+from merganser.detection.global_refit import refit_all
+from merganser.detection.iterative_subtraction import IterativeSubtraction
+from merganser.detection.matched_filter import LONGEST_TEMPLATE, MatchedFilter
 from merganser.output.events import as_json, list_events
 from merganser.output.folder import new_file
 from merganser.output.summary import FORMAT_VERSION
@@ -23,10 +27,6 @@ from merganser.pipeline.loading import (
 from merganser.pipeline.settings import Settings
 from merganser.progress import Keep, Progress, silent
 from merganser.runtime import computing
-from merganser.search.detections import REACH, Detections, LimitReached, Merger
-from merganser.search.global_refit import refit_all
-from merganser.search.iterative_subtraction import IterativeSubtraction
-from merganser.search.matched_filter import LONGEST_TEMPLATE, MatchedFilter
 
 
 def search(

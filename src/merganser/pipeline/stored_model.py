@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from merganser.detection.detections import Detections
 from merganser.errors import InputError
 from merganser.output.model_file import load_model
 from merganser.parameters.aligned_spin import SOURCE
 from merganser.pipeline.configuration import settings_of_model
 from merganser.pipeline.settings import Settings
-from merganser.search.detections import Detections
 from merganser.surrogate.model import Model
 
 #: How far a spacecraft may lie from where the model has it, beside the others (light seconds).

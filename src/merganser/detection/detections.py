@@ -14,13 +14,13 @@ from merganser.data.estimation import estimate_spectrum
 from merganser.data.mitigation import Mitigation
 from merganser.data.recording import Interval, Recording
 from merganser.data.segment import Segment
+from merganser.detection.matched_filter import CHUNK
 from merganser.lisa.approximants import rough_strain
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.noise import Spectrum, snr_density
 from merganser.lisa.signal import smooth_step, tdi_signal
 from merganser.lisa.waveform import Waveform
 from merganser.maximize.multistart import Fit
-from merganser.search.matched_filter import CHUNK
 
 #: A merger's inspiral is subtracted from this long before its window.
 REACH = 10 * DAY

@@ -1,8 +1,8 @@
-"""BBHx's waveform and heterodyned likelihood on an LDC file, in merganser's parameters."""
+"""BBHx's waveform and heterodyned likelihood, in merganser's parameters."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from bbhx.likelihood import HeterodynedLikelihood
@@ -10,16 +10,42 @@ from bbhx.utils.constants import AU_SI, PC_SI, Omega0
 from bbhx.waveformbuild import BBHWaveformFD
 from lisatools.detector import Orbits
 from lisatools.sensitivity import SensitivityMatrix
-from scipy.signal.windows import tukey
 
-from merganser.data.formats import open_data
-from merganser.lisa.noise import Spectrum
-from merganser.lisa.source import Source
+from benchmarks.timing import median_seconds
 
 #: The fewest heterodyne nodes that keep its error under 0.1 nat.
 NODES = 128
-#: BBHx does not window its templates, so the band starts above what the taper touches.
-BAND, BEFORE, AFTER, TAPER = (8e-4, 0.029), 86_400, 7200, 3600
+ROWS, SIGNALS = 128, 64
+
+
+class Source(NamedTuple):
+    chirp_mass: np.ndarray
+    mass_ratio: np.ndarray
+    chi_1: np.ndarray
+    chi_2: np.ndarray
+    luminosity_distance: np.ndarray
+    inclination: np.ndarray
+    polarization: np.ndarray
+    phase: np.ndarray
+    ecliptic_longitude: np.ndarray
+    ecliptic_latitude: np.ndarray
+    coalescence_time: np.ndarray
+
+    @classmethod
+    def of(cls, table: np.ndarray):
+        return cls(*(np.ascontiguousarray(table[name]) for name in cls._fields))
+
+
+def costs(draws, **setting) -> dict:
+    """Seconds for a likelihood in a batch, for one alone, and for a signal by the faster way."""
+    peer, rows, few = Classical(**setting), Source.of(draws[:ROWS]), Source.of(draws[:SIGNALS])
+    # Its splines need 256 nodes for a loud source.
+    ways = (partial(peer.signals, few, peer.frequency, nodes) for nodes in (None, 256))
+    return {
+        "batched": median_seconds(partial(peer.log_likelihood, rows), ROWS),
+        "single": median_seconds(partial(peer.log_likelihood, peer.reference)),
+        "signal": min(median_seconds(way, SIGNALS) for way in ways),
+    }
 
 
 class _Orbits(Orbits):
@@ -39,29 +65,25 @@ class _Orbits(Orbits):
 class _Channel:
     """What lisatools asks of a spectrum."""
 
-    spectrum: Spectrum
-    factor: float
+    frequency: np.ndarray
+    density: np.ndarray
 
     def get_Sn(self, frequency, **_):
-        return self.factor * self.spectrum(frequency)[0]
+        return np.interp(frequency, self.frequency, self.density)
 
 
 class Classical:
-    """The window of a file around a source, under the analytic spectrum."""
+    """Data and their spectral density on some frequencies, heterodyned around the best draw."""
 
-    def __init__(self, data: Path, reference: Source, higher_modes: bool = False):
-        merger = float(reference.coalescence_time)
-        with open_data(data) as file:
-            window = file.read(merger - BEFORE, merger + AFTER)
-        span, self.spectrum, self.reference = window.span, Spectrum(window.instrument), reference
-        frequency = np.fft.rfftfreq(span.size, span.cadence)
-        band = (BAND[0] <= frequency) & (frequency <= BAND[1])
-        tapered = window.channels * tukey(span.size, 2 * TAPER / span.duration)
-        self.frequency, self.data = frequency[band], span.cadence * np.fft.rfft(tapered)[:, band]
+    def __init__(
+        self, start, second_generation, frequency, data, density, best, higher_modes=False
+    ):
+        self.frequency, self.data, self.density = frequency, data, density
+        self.reference = Source.of(best)
         self.generator = BBHWaveformFD(
-            amp_phase_kwargs={"run_phenomd": not higher_modes, "initial_t_val": span.start},
+            amp_phase_kwargs={"run_phenomd": not higher_modes, "initial_t_val": float(start)},
             response_kwargs={
-                "tdi2": bool(window.instrument.second_generation),
+                "tdi2": bool(second_generation),
                 "orbits": _Orbits("equalarmlength-orbits.h5"),
             },
             force_backend="cpu",
@@ -79,7 +101,7 @@ class Classical:
     @cached_property
     def _heterodyned(self) -> HeterodynedLikelihood:
         # T cannot be left out, so it is drowned.
-        channels = [_Channel(self.spectrum, factor) for factor in (1, 1, 1e60)]
+        channels = [_Channel(self.frequency, factor * self.density) for factor in (1, 1, 1e60)]
         return HeterodynedLikelihood(
             self.generator,
             self.frequency,
@@ -96,6 +118,7 @@ class Classical:
 def arguments(sources: Source) -> np.ndarray:
     """BBHx's twelve, by row. A reference frequency of zero means the peak."""
     x = Source(*np.atleast_1d(*sources))
-    binary = x.binary.mass_1, x.binary.mass_2, x.chi_1, x.chi_2, x.luminosity_distance * 1e6 * PC_SI
+    mass_1 = x.chirp_mass * (1 + x.mass_ratio) ** 0.2 / x.mass_ratio**0.6
+    binary = mass_1, mass_1 * x.mass_ratio, x.chi_1, x.chi_2, x.luminosity_distance * 1e6 * PC_SI
     sky = x.ecliptic_longitude, x.ecliptic_latitude, x.polarization
     return np.array([*binary, x.phase, 0 * x.phase, x.inclination, *sky, x.coalescence_time])

@@ -7,10 +7,10 @@ import numpy as np
 from merganser.data.glitch_fit import GlitchFits
 from merganser.data.mitigation import GlitchModel, Mitigation
 from merganser.data.segment import Segment
+from merganser.detection.detections import Merger
+from merganser.detection.higher_mode_test import loudest_harmonic
 from merganser.lisa.instrument import TO_AET
 from merganser.maximize.multistart import Fit
-from merganser.search.detections import Merger
-from merganser.search.higher_mode_test import loudest_harmonic
 
 DETECTION_SNR = 9.0
 #: A merger must explain this much more SNR² than a glitch, which has fewer parameters.

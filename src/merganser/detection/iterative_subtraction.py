@@ -11,6 +11,17 @@ from merganser.data.bursts import Burst, Slack, loudest_burst
 from merganser.data.glitch_fit import GlitchFits, fit_glitch
 from merganser.data.recording import Interval
 from merganser.data.segment import Segment
+from merganser.detection.detections import Detections, LimitReached
+from merganser.detection.global_refit import refit_overlapping
+from merganser.detection.higher_mode_test import with_any_higher_modes
+from merganser.detection.matched_filter import (
+    CHUNK,
+    LONGEST_TEMPLATE,
+    RINGDOWN,
+    MatchedFilter,
+)
+from merganser.detection.premerger import find_inspiral
+from merganser.detection.vetoes import is_in_every_arm, is_leftover, is_merger, mitigate
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.waveform import cutoff_frequency
 from merganser.maximize.cycle_slips import across_gaps
@@ -19,17 +30,6 @@ from merganser.maximize.multistart import Fit, first_fit, refit
 from merganser.parallel import thread_pool
 from merganser.parameters.prior import Prior
 from merganser.progress import Progress
-from merganser.search.detections import Detections, LimitReached
-from merganser.search.global_refit import refit_overlapping
-from merganser.search.higher_mode_test import with_any_higher_modes
-from merganser.search.matched_filter import (
-    CHUNK,
-    LONGEST_TEMPLATE,
-    RINGDOWN,
-    MatchedFilter,
-)
-from merganser.search.premerger import find_inspiral
-from merganser.search.vetoes import is_in_every_arm, is_leftover, is_merger, mitigate
 
 #: A template must reach this SNR before a merger is fitted.
 TRIGGER_SNR = 8.0

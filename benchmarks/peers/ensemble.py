@@ -15,12 +15,24 @@ from eryn.prior import ProbDistContainer, uniform_dist
 from scipy import special
 from sklearn.mixture import GaussianMixture
 
-from benchmarks.classical import Classical
-from merganser.lisa.source import Source
+from benchmarks.peers.classical import Classical, Source
 
 TEMPERATURES, WALKERS, FREEDOM = 2, 48, 8
+#: A pilot with stock moves runs to this many effective samples, or for this long (s).
+PILOT, LONGEST = 500, 300.0
 COSINE, SUM, DIFFERENCE, LONGITUDE, SINE, TIME = range(5, 11)
 ANGLES, PERIODS = [SUM, DIFFERENCE, LONGITUDE], np.array([np.pi, np.pi, 2 * np.pi])
+
+
+def chains(draws, effective_samples, **setting) -> dict:
+    """For each kind of move: CPU seconds, those of BBHx, its calls, and the effective samples."""
+    ensemble = Ensemble(Classical(**setting), Source.of(draws), np.random.default_rng(0))
+    stock = ensemble.stock(PILOT, LONGEST)
+    tuned = ensemble.tuned(stock, effective_samples, LONGEST)
+    return {
+        name: [chain.seconds, chain.calling, chain.calls, chain.effective_samples]
+        for name, chain in {"stock": stock, "tuned": tuned}.items()
+    }
 
 
 class Chain(NamedTuple):

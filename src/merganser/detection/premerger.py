@@ -10,11 +10,11 @@ from scipy import fft
 
 from merganser.arrays import Host
 from merganser.data.segment import Segment
+from merganser.detection.matched_filter import CANDIDATES
 from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.source import Binary
 from merganser.maximize.initial_guess import Trigger
 from merganser.parameters.prior import Prior
-from merganser.search.matched_filter import CANDIDATES
 
 #: Trial times to merger, over the one given. Their spread also absorbs the higher orders.
 STRETCHES = np.geomspace(0.5, 2, 96)
@@ -56,10 +56,12 @@ def _binaries_at(frequency: float, slowness: float, prior: Prior) -> tuple[Binar
     """Some binaries that pass a frequency with dt/df = `slowness`, and when they do."""
     masses = prior["chirp_mass"].quantile(np.linspace(0, 1, MASSES))
     ratio, spin = np.resize([0.7, 0.3], CANDIDATES), np.resize([0.0, 0.0, 0.5, -0.5], CANDIDATES)
-    grid = Binary(np.tile(masses, CANDIDATES), *np.repeat([ratio, spin, spin], MASSES, axis=1))
+    others = {"mass_ratio": ratio, "chi_1": spin, "chi_2": spin}
+    repeated = {name: np.repeat(values, MASSES) for name, values in others.items()}
+    grid = Binary(chirp_mass=np.tile(masses, CANDIDATES), **repeated)
     time = np.asarray(PHENOM_D.strains(grid, [np.array([1, 1.001]) * frequency])[0].time)
     slopes = (time[:, -1] - time[:, 0]).reshape(CANDIDATES, MASSES) / (0.001 * frequency)
     falling = np.log(np.maximum(np.minimum.accumulate(slopes, axis=1), 1e-9))
     chosen = np.exp([np.interp(-np.log(slowness), -row, np.log(masses)) for row in falling])
-    binaries = Binary(chosen, ratio, spin, spin)
+    binaries = Binary(chirp_mass=chosen, **others)
     return binaries, np.ravel(PHENOM_D.strains(binaries, [np.array([frequency])])[0].time)

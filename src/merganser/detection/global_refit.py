@@ -6,12 +6,12 @@ from dataclasses import replace
 from merganser.data.bursts import loudest_burst
 from merganser.data.glitch_fit import fit_glitch
 from merganser.data.segment import Segment
+from merganser.detection.detections import REACH, Detections, LimitReached, Merger
+from merganser.detection.higher_mode_test import with_any_higher_modes
+from merganser.detection.vetoes import DETECTION_SNR, mitigate
 from merganser.likelihood.noise_models import GlitchPopulation, slack_around
 from merganser.maximize.multistart import Fit, refit
 from merganser.progress import Progress
-from merganser.search.detections import REACH, Detections, LimitReached, Merger
-from merganser.search.higher_mode_test import with_any_higher_modes
-from merganser.search.vetoes import DETECTION_SNR, mitigate
 
 MAX_PASSES = 6
 #: A merger has settled when a refit moves its signal by less than this SNR².

@@ -12,12 +12,12 @@ from merganser.data.bursts import Slack
 from merganser.data.conditioning import Band
 from merganser.data.recording import Interval
 from merganser.data.segment import Segment
+from merganser.detection.template_bank import Templates, build_bank
 from merganser.lisa.instrument import Instrument
 from merganser.lisa.source import Binary
 from merganser.maximize.initial_guess import Trigger
 from merganser.parameters.prior import Prior
 from merganser.runtime import in_batches
-from merganser.search.template_bank import Templates, build_bank
 
 BINS, BATCH = 2**13, 32
 CHUNK = 327_680.0  # s; with BINS, the filter reaches 25 mHz and its output is sampled every 40 s

@@ -1,0 +1,1 @@
+"""The search: finding mergers and glitches, telling them apart, and subtracting them."""

@@ -1,1 +1,0 @@
-"""Finding mergers and glitches, telling them apart, and subtracting them."""
