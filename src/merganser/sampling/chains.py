@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from merganser.arrays import Host
+from merganser.parallel import on_threads
 from merganser.runtime import in_batches, platform
 from merganser.sampling.atlas import PARAMETERIZATIONS, enter, leave
 from merganser.sampling.importance import efficiency, resample
@@ -137,21 +138,24 @@ class Chains:
         self, positions: Float[Host, "rows n"], rng: np.random.Generator, passes: int = 1
     ) -> Self:
         """Fit each parameterization's mixtures to some draws, and favour the one that fits."""
-        tunings, fits, atlas = [], [], self.target.atlas
-        kept = self.anchors, *[self.anchors * self._crowded] * 3
-        for parameterization, tuning in enumerate(self.tunings):
+        atlas, kept = self.target.atlas, (self.anchors, *[self.anchors * self._crowded] * 3)
+
+        def refit(parameterization: int, seed: int) -> tuple[Tuning, float]:
+            tuning, own_rng = self.tunings[parameterization], np.random.default_rng(seed)
             (points, turns), mixtures = enter(atlas, positions, parameterization), tuning.mixtures
+            masks = block_masks(atlas, parameterization)
             for _ in range(passes):
                 mixtures = tuple(
-                    mixture.refit(points[:, mask], anchors, rng)
-                    for mixture, mask, anchors in zip(
-                        mixtures, block_masks(atlas, parameterization), kept, strict=True
-                    )
+                    mixture.refit(points[:, mask], anchors, own_rng)
+                    for mixture, mask, anchors in zip(mixtures, masks, kept, strict=True)
                 )
-            tunings.append(tuning._replace(mixtures=mixtures))
             log_volume = leave(atlas, points[::8], turns[::8], parameterization)[1]
-            fits.append(np.median(mixtures[0].log_prob(points[::8]) - log_volume))
-        return replace(self, tunings=tuple(tunings), schedule=_schedule(fits[0] - fits[1]))
+            fit = np.median(mixtures[0].log_prob(points[::8]) - log_volume)
+            return tuning._replace(mixtures=mixtures), float(fit)
+
+        seeds = rng.integers(2**63, size=PARAMETERIZATIONS)
+        tunings, fits = zip(*on_threads(refit, range(PARAMETERIZATIONS), seeds), strict=True)
+        return replace(self, tunings=tunings, schedule=_schedule(fits[0] - fits[1]))
 
     def run(self, draws: int, rng: np.random.Generator) -> tuple[Self, Run]:
         """Take at least `draws` more from each chain, with the tuning fixed."""

@@ -10,6 +10,7 @@ from jaxtyping import Float
 from scipy import special
 
 from merganser.arrays import Array, Host
+from merganser.parallel import on_threads
 
 
 class Convergence(NamedTuple):
@@ -27,8 +28,8 @@ def convergence(draws: Float[Host, "chains draws n"]) -> Convergence:
         split = np.concatenate([rows[:, :half], rows[:, half : 2 * half]])
         return _statistics(_normal_scores(split), _normal_scores(np.abs(split - np.median(split))))
 
-    each = map(of_variable, np.moveaxis(draws, 2, 0))
-    return Convergence(*np.array(jax.device_get(list(each))).T)
+    each = on_threads(of_variable, np.moveaxis(draws, 2, 0))
+    return Convergence(*np.array(jax.device_get(each)).T)
 
 
 def _normal_scores(draws: Float[Host, "chains draws"]) -> Float[Host, "chains draws"]:
