@@ -153,7 +153,7 @@ class Chains:
             fit = np.median(mixtures[0].log_prob(points[::8]) - log_volume)
             return tuning._replace(mixtures=mixtures), float(fit)
 
-        seeds = rng.integers(2**63, size=PARAMETERIZATIONS)
+        seeds = rng.integers(2**63, size=PARAMETERIZATIONS).tolist()
         tunings, fits = zip(*on_threads(refit, range(PARAMETERIZATIONS), seeds), strict=True)
         return replace(self, tunings=tunings, schedule=_schedule(fits[0] - fits[1]))
 
