@@ -76,7 +76,9 @@ def test_a_range_across_zero_holds_its_draws_and_its_truth(tmp_path):
     source = SOURCE._replace(phase=0.0)
     prior = {"phase": [-0.5, 0.5], "polarization": source.polarization}
     summary, draws = run(tmp_path, source, prior=prior)
-    assert -0.5 < summary["parameters"]["phase"]["low"] < 0 < summary["parameters"]["phase"]["high"]
+    interval = summary["parameters"]["phase"]
+    assert -0.5 < draws["phase"].min() < 0 < draws["phase"].max() < 0.5
+    assert draws["phase"].min() < interval["low"] < interval["high"] < draws["phase"].max()
     model = merganser.load_model(tmp_path / "model.h5")
     log_prior = jax.vmap(model.log_prior)({name: draws[name].values[0] for name in model.free})
     assert np.isfinite(log_prior).all()

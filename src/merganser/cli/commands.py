@@ -126,8 +126,6 @@ def infer(
         )
     for each in result.mergers or [result]:
         show_summary(each.summary, each.folder)
-    if result.mergers:
-        show_events({"limits": result.summary["limits"]})
     raise typer.Exit(EXIT_STATUS[result.verdict])
 
 

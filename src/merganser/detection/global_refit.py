@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from merganser.data.bursts import loudest_burst
 from merganser.data.glitch_fit import fit_glitch
@@ -36,18 +37,14 @@ def refit_all(detections: Detections, learned: GlitchPopulation | None, progress
     """
 
     def prepare(merger: Merger) -> Segment:
-        progress(
-            "refit", [m is merger for m in detections.mergers].index(True) / len(detections.mergers)
-        )
+        places = [other is merger for other in detections.mergers]
+        progress("refit", places.index(True) / len(places))
         return _afresh(detections, merger, learned)
 
-    unsettled = _iterate(
-        detections, detections.mergers, prepare, REACH, again=True, tolerance=TOLERANCE
-    )
+    refit_each = partial(_iterate, prepare=prepare, reach=REACH, again=True, tolerance=TOLERANCE)
+    unsettled = refit_each(detections, detections.mergers)
     if dismiss_echoes(detections):
-        unsettled = _iterate(
-            detections, detections.mergers, prepare, REACH, again=True, tolerance=TOLERANCE
-        )
+        unsettled = refit_each(detections, detections.mergers)
     windows = (detections.window(merger.fit.arrival) for merger in unsettled)
     detections.limits += [LimitReached("passes", MAX_PASSES, *window) for window in windows]
 

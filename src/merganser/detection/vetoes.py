@@ -31,10 +31,10 @@ def glitches_near(segment: Segment, time: float) -> list[Mitigation]:
     return [g for g in segment.glitches if g.start - NEAR < time < g.end + NEAR]
 
 
-def is_leftover(segment: Segment, glitch_fits: GlitchFits) -> bool:
+def is_leftover(segment: Segment, rivals: GlitchFits) -> bool:
     """Whether a burst is what a gate or a model has left of a much louder glitch."""
-    near = glitches_near(segment, glitch_fits.burst.time)
-    return glitch_fits.single and any(g.snr**2 > 10 * glitch_fits.coherent for g in near)
+    near = glitches_near(segment, rivals.burst.time)
+    return rivals.single and any(g.snr**2 > 10 * rivals.coherent for g in near)
 
 
 def is_in_every_arm(fit: Fit, window: Segment) -> bool:
@@ -44,27 +44,23 @@ def is_in_every_arm(fit: Fit, window: Segment) -> bool:
     return bool(((2 * data - signal) * signal).sum(axis=1).min() > 25 + 0.005 * fit.gain)
 
 
-def is_merger(fit: Fit, window: Segment, glitch_fits: GlitchFits) -> bool:
+def is_merger(fit: Fit, window: Segment, rivals: GlitchFits) -> bool:
     """Whether a fit beats the glitches that could stand in its place.
 
     A heavy binary has so few cycles that it can match 98% of a smooth glitch. But a glitch in one
     arm leaves one Michelson channel quiet, and few mergers do. Those must win by much more.
     """
-    if fit.gain < max(DETECTION_SNR**2, glitch_fits.coherent + MARGIN) or is_leftover(
-        window, glitch_fits
-    ):
+    if fit.gain < max(DETECTION_SNR**2, rivals.coherent + MARGIN) or is_leftover(window, rivals):
         return False
     if is_in_every_arm(fit, window):
         return True
-    clear = fit.gain > 1.15 * glitch_fits.modelled.coherent + MARGIN
-    return clear and not glitches_near(window, glitch_fits.burst.time)
+    clear = fit.gain > 1.15 * rivals.modelled.coherent + MARGIN
+    return clear and not glitches_near(window, rivals.burst.time)
 
 
-def mitigate(
-    segment: Segment, glitch_fits: GlitchFits, mergers: Sequence[Merger]
-) -> Mitigation | None:
+def mitigate(segment: Segment, rivals: GlitchFits, mergers: Sequence[Merger]) -> Mitigation | None:
     """A gate or a model for a burst in the residual, or nothing if it may be a merger's own."""
-    burst, gate, gated, model, modelled = glitch_fits
+    burst, gate, gated, model, modelled = rivals
     if len(glitches_near(segment, burst.time)) >= MOST_ATTEMPTS:
         return None
     costly = any(merger.share(gate) > GATE_COST for merger in mergers)

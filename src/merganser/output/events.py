@@ -21,7 +21,10 @@ LIMIT_NOTES = {
 def list_events(
     detections: Detections, within: Interval = (-np.inf, np.inf)
 ) -> dict[str, list[dict[str, Any]]]:
-    """Those that overlap an interval, in order of time. Mergers are best fits, not posteriors."""
+    """Those that overlap an interval, in order of time, and every limit that the search reached.
+
+    Mergers are best fits, not posteriors.
+    """
     mergers = [
         {"time": fit.arrival, "snr": fit.snr, "waveform": fit.waveform.name, **fit.source._asdict()}
         for fit in (merger.fit for merger in detections.mergers)
@@ -45,7 +48,6 @@ def list_events(
     limits = [
         each._asdict() | {"note": LIMIT_NOTES[each.limit].format(**each._asdict())}
         for each in sorted(detections.limits, key=lambda each: each.start)
-        if each.start < within[1] and each.end > within[0]
     ]
     return {"mergers": mergers, "glitches": glitches, "gaps": gaps, "limits": limits}
 

@@ -85,13 +85,10 @@ def prepare(settings: Settings) -> MatchedFilter:
     """The template bank. Settings that no injection could run under are refused here."""
     (span, instrument), rng = setting_of(settings.simulation), np.random.default_rng(0)
     noise = draw_streams([], settings.simulation, span, instrument, waveform_of(settings), rng)
-    detections = detections_of(
-        Recording(span, TO_AET @ noise["obs"], instrument).decimated(), settings
-    )
-    Planner.checked(detections, settings)
-    return IterativeSubtraction(
-        detections, search_prior_of(settings.prior, (span.start, span.end))
-    ).filter
+    recording = Recording(span, TO_AET @ noise["obs"], instrument).decimated()
+    Planner.checked(detections := detections_of(recording, settings), settings)
+    prior = search_prior_of(settings.prior, (span.start, span.end))
+    return IterativeSubtraction(detections, prior).filter
 
 
 def run_injection(settings: Settings, number: int) -> Record:

@@ -55,11 +55,8 @@ def _other_setting(settings: Settings) -> str | None:
 
 
 def _other_data(model: Model, detections: Detections) -> str | None:
-    span, instrument, times = (
-        detections.residual.span,
-        detections.residual.instrument,
-        model.prior["coalescence_time"],
-    )
+    span, instrument = detections.residual.span, detections.residual.instrument
+    times = model.prior["coalescence_time"]
     if instrument.generation != model.nodes.generation:
         return f"on TDI {model.nodes.generation}, and the data are TDI {instrument.generation}"
     if not np.isclose(span.cadence, cadence := model.nodes.span.cadence):
