@@ -152,3 +152,13 @@ def test_fine_data_decimate_to_the_coarse_signal():
     expected = TO_AE @ tdi_signal(SOURCE, SPRITZ, recording.span, PHENOM_D)
     assert recording.span.cadence == 5
     np.testing.assert_allclose(recording.channels, expected, atol=1e-5 * expected.max())
+
+
+def test_known_noise_gives_the_same_spectrum_and_serves_only_its_own_gaps(rng):
+    whole, other, gapped = (record([], rng) for _ in range(3))
+    gapped.channels[:, 5000:9000] = np.nan
+    known = {}
+    for recording in (whole, other, gapped):
+        again, afresh = (estimate_spectrum(segment_of(recording), x) for x in (known, None))
+        np.testing.assert_array_equal(again.log_ratio, afresh.log_ratio)
+    assert len(known) == 2

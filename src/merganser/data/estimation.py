@@ -1,5 +1,6 @@
 """A smooth noise spectrum for each channel, from the data themselves."""
 
+from collections.abc import Hashable
 from functools import partial
 
 import numpy as np
@@ -22,21 +23,21 @@ ROUGHNESS = (0.003, 0.01, 0.03, 0.1, 0.3)
 FOREGROUND_END = 6e-3  # Hz
 
 
-def estimate_spectrum(segment: Segment) -> Spectrum:
+def estimate_spectrum(segment: Segment, known: dict[Hashable, Host] | None = None) -> Spectrum:
     """Correct the segment's own spectrum by comparing its data with noise drawn from it.
 
     Both pass through the same gaps, gates, frames and clipping, so none of those biases the ratio.
+    That noise is most of the work. `known` keeps its power, for segments that share a spectrum, a
+    band and a cadence.
     """
-    span, rng = segment.span, np.random.default_rng(0)
+    span, known = segment.span, {} if known is None else known
     frame = int(min(FRAME, span.cadence * np.sum(~segment.missing) / 6) / span.cadence)
-    controls = [
-        coloured_noise(segment.spectrum, span.size, span.cadence, rng)[: segment.channels]
-        for _ in range(CONTROLS)
-    ]
     data = _clipped_power(segment, segment.white, frame)
-    expected = np.mean(
-        on_threads(lambda x: _clipped_power(segment, segment.whiten(x), frame), controls), axis=0
-    )
+    models = tuple((model, span.start) for model in segment.glitch_models)
+    key = span.size, segment.channels, np.packbits(segment.missing).tobytes(), models
+    if key not in known:
+        known[key] = _control_power(segment, frame)
+    expected = known[key]
 
     frequency = fft.rfftfreq(frame, span.cadence)
     used = segment.gain_at(frequency[1:]) > 0
@@ -55,14 +56,24 @@ def estimate_spectrum(segment: Segment) -> Spectrum:
     return Spectrum(segment.instrument, np.exp(knots), log_ratio)
 
 
+def _control_power(segment: Segment, frame: int) -> Float[Host, "channels bins"]:
+    span, rng = segment.span, np.random.default_rng(0)
+    controls = [
+        coloured_noise(segment.spectrum, span.size, span.cadence, rng)[: segment.channels]
+        for _ in range(CONTROLS)
+    ]
+    powers = on_threads(lambda x: _clipped_power(segment, segment.whiten(x), frame), controls)
+    return np.mean(powers, axis=0)
+
+
 def _clipped_power(
     segment: Segment, white: Float[Host, "channels length"], frame: int
 ) -> Float[Host, "channels bins"]:
     """The mean whitened periodogram over frames, without outliers and the emptiest frames."""
 
     def frames(series: Host) -> Host:
-        parameterization = np.lib.stride_tricks.sliding_window_view(series, frame, axis=-1)
-        return parameterization[..., :: frame // 3, :] * signal.windows.hann(frame, sym=False)
+        windows = np.lib.stride_tricks.sliding_window_view(series, frame, axis=-1)
+        return windows[..., :: frame // 3, :] * signal.windows.hann(frame, sym=False)
 
     exposure = (frames(~segment.missing) ** 2).sum(axis=-1)
     series = fft.irfft(segment.fourier(white))[:, : segment.span.size]

@@ -59,15 +59,17 @@ class Segment:
             missing[self.span.rows(gate.start, gate.end)] = True
         return missing
 
+    @property
+    def glitch_models(self) -> list[GlitchModel]:
+        """Those that reach into the span."""
+        models = (glitch for glitch in self.glitches if isinstance(glitch, GlitchModel))
+        return [x for x in models if x.start < self.span.end and x.end > self.span.start]
+
     @cached_property
     def conditioning(self) -> list[Conditioning]:
         """One operator for each channel."""
         span = self.span
-        shapes = [
-            model.shapes(self.instrument, span)
-            for model in self.glitches
-            if isinstance(model, GlitchModel) and model.start < span.end and model.end > span.start
-        ]
+        shapes = [model.shapes(self.instrument, span) for model in self.glitch_models]
         nuisance = np.concatenate([np.zeros((0, span.size)), *shapes])
 
         def build(channel: int) -> Conditioning:

@@ -1,5 +1,6 @@
 """What has been found in a recording so far, and the residual that it leaves."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -79,6 +80,7 @@ class Detections:
         self.mergers: list[Merger] = []
         self.glitches: list[Mitigation] = []
         self.limits: list[LimitReached] = []
+        self._control_powers: dict[Hashable, Host] = {}
 
     def window(self, arrival: float) -> Interval:
         """The times to analyse. A merger after the recording's end gets its last stretch."""
@@ -115,7 +117,8 @@ class Detections:
         span, length = self.residual.span, max(CHUNK, interval[1] - interval[0])
         start = max(min((sum(interval) - length) / 2, span.end - length), span.start)
         analytic = Spectrum(self.residual.instrument)
-        return estimate_spectrum(self.segment((start, start + length), analytic, channels))
+        segment = self.segment((start, start + length), analytic, channels)
+        return estimate_spectrum(segment, self._control_powers)
 
     def inspirals(self, interval: Interval, spectrum: Spectrum) -> list[Band]:
         """The bands where later mergers, before their own windows, are not well subtracted.

@@ -1,5 +1,6 @@
 """The fast exact simulator: the waveform and the response at the nodes alone."""
 
+from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple, Self
 
@@ -193,15 +194,21 @@ class Simulator(eqx.Module):
 
 
 class CountingSimulator:
-    """Runs a simulator and keeps count of the waveforms."""
+    """Runs a simulator and keeps count of the waveforms.
 
-    def __init__(self, simulator: Simulator, calls: int = 0) -> None:
-        self.simulator = simulator
-        self.calls = calls
+    A fit makes many small calls, so the simulator goes to the device once for all of them.
+    """
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator, self.on_device, self.calls = simulator, jax.device_put(simulator), 0
+
+    def move_to(self, coordinates: Coordinates) -> None:
+        self.simulator = replace(self.simulator, coordinates=coordinates)
+        self.on_device = replace(self.on_device, coordinates=jax.device_put(coordinates))
 
     def __call__(self, positions: Float[Host, "rows n"], factors: bool = False) -> Simulated:
         self.calls += len(positions)
-        return self.simulator(positions, factors)
+        return self.on_device(positions, factors)
 
 
 def _loudness(matrix: Float[Array, "channels parts parts"]) -> Float[Array, "channels nodes"]:

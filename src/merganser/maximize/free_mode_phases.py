@@ -99,7 +99,7 @@ class _Loose(CountingSimulator):
     """Its signal is the sum of the position's modes, under the weights that fit the data best."""
 
     def __init__(self, simulate: CountingSimulator, weigh: Callable[[Simulator, Modes], Host]):
-        super().__init__(simulate.simulator)
+        self.simulator, self.on_device = simulate.simulator, simulate.on_device
         self._simulate, self._weigh = simulate, weigh
 
     def __call__(self, positions: Float[Host, "rows n"], factors: bool = False) -> Simulated:

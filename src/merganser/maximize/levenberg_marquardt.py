@@ -56,8 +56,7 @@ def maximize(
 ) -> Maxima:
     """Maximise the likelihood. The highest peak comes first."""
     coordinates, data = simulate.simulator.coordinates, simulate.simulator.data
-    atlas = simulate.simulator.atlas
-    scale = _scales(atlas, parameterization)
+    atlas, scale = simulate.on_device.atlas, _scales(simulate.simulator.atlas, parameterization)
     axes, (narrow, half_range) = np.diag(scale), _narrow_ranges(coordinates)
     step = DIFFERENCES[:, None] / coordinates.snr
 

@@ -122,11 +122,11 @@ def find_peaks(start: Start, rng: np.random.Generator) -> Peaks:
     shear, spread = trace_profile(simulate, maxima, rng)
     position = maxima.position[maxima.cost < maxima.cost[0] + DEPTH]
     coordinates = replace(coordinates, shear=shear, centre=maxima.position[0])
-    simulate.simulator = replace(simulate.simulator, coordinates=coordinates)
+    simulate.move_to(coordinates)
     maxima = maximize(simulate, straighten(shear, position), max_steps=1)
     if simulate.simulator.waveform.higher_modes:
         coordinates = replace(coordinates, row=row_direction(simulate, maxima))
-        simulate.simulator = replace(simulate.simulator, coordinates=coordinates)
+        simulate.move_to(coordinates)
     return Peaks(simulate.simulator, basis, _laplace_modes(coordinates, maxima, spread))
 
 
