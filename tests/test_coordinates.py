@@ -134,13 +134,13 @@ def test_a_source_survives_the_round_trip_through_each_parameterization(rng):
         np.testing.assert_allclose(Source(**coordinates.prior.in_range(found)), sources, atol=1e-6)
 
 
-@pytest.mark.parametrize("parameterization", np.arange(2))
+@pytest.mark.parametrize("parameterization", range(2))
 def test_the_jacobians_match_autodiff(parameterization, rng):
     atlas = Reparameterizations(coordinates := coordinates_of("ranges"))
 
     def flat(point, sheet):
         """Parameters in which the prior is uniform."""
-        s = to_source(coordinates, atlas.leave(point, sheet, parameterization)[0])
+        s = to_source(coordinates, atlas.leave(point, sheet, np.array(parameterization))[0])
         changed = {"chirp_mass": jnp.log(s.chirp_mass), "inclination": jnp.cos(s.inclination)}
         return jnp.array(s._replace(**changed, ecliptic_latitude=jnp.sin(s.ecliptic_latitude)))
 
