@@ -18,7 +18,7 @@ test: .venv/installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # REFERENCE is a folder of independent data and results, KEEP a folder for long runs, and ONLY a
 # pytest -k expression; see docs/validation.md.

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from merganser.detection.matched_filter import MatchedFilter
-from merganser.inference.merger import Plan, analyse_merger
+from merganser.inference.families import analyse_merger
+from merganser.inference.merger import Plan
 from merganser.inference.merger_checks import dense_check
 from merganser.inference.posterior import sampling_checks
 from merganser.inference.problem import Effort

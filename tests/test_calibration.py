@@ -10,7 +10,11 @@ import merganser
 from merganser.output.campaign import calibration_plot, summarise_campaign
 from merganser.pipeline import calibration
 
-SHORT = {"simulation": {"duration": 86_400}, "prior": {"chirp_mass": [5e5, 1e6]}}
+SHORT = {
+    "waveform": "IMRPhenomD",
+    "simulation": {"duration": 86_400},
+    "prior": {"chirp_mass": [5e5, 1e6]},
+}
 
 
 def records(rng, count, width=1.0, **changes):

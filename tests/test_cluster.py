@@ -50,7 +50,7 @@ def test_all_mergers_do_not_depend_on_the_workers(tmp_path):
     second = first._replace(chirp_mass=1.5e6, coalescence_time=1.7e5)
     recipe = {"simulation": {"duration": 1.8e5, "sources": [first._asdict(), second._asdict()]}}
     data = merganser.simulate(tmp_path / "data.h5", config=recipe)
-    config = {"sampler": {"effective_samples": 1000, "chains": 32}}
+    config = {"waveform": "IMRPhenomD", "sampler": {"effective_samples": 1000, "chains": 32}}
     alone, spread = (
         merganser.infer(data, tmp_path / str(count), all=True, config=config, cluster=count)
         for count in (None, 2)

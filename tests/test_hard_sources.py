@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 from merganser.detection.detections import Detections, Setup
-from merganser.detection.global_refit import dismiss_echoes
-from merganser.detection.higher_mode_test import with_any_higher_modes
 from merganser.detection.iterative_subtraction import IterativeSubtraction
-from merganser.detection.premerger import find_inspiral
-from merganser.inference.merger import Plan, analyse_merger
+from merganser.detection.richer_models import with_any_higher_modes
+from merganser.inference.families import analyse_merger
+from merganser.inference.merger import Plan
 from merganser.inference.problem import Effort
 from merganser.likelihood.simulator import CountingSimulator
 from merganser.lisa.approximants import PHENOM_D, PHENOM_HM
@@ -39,11 +38,13 @@ def posterior_of(source, rng):
     return findings_of(source, rng).posterior
 
 
+@pytest.mark.slow
 def test_waveforms_outside_the_prior_do_not_spoil_a_weak_heavy_source(rng):
     source = Source(1.76e7, 0.351, -0.782, -0.978, 1.37e5, 1.03, 3.06, 2.53, 1.78, 0.1, TIME)
     assert np.std(posterior_of(source, rng).log_weight) < 0.2
 
 
+@pytest.mark.slow
 def test_a_weak_light_source_keeps_the_whole_length_of_its_profile(rng):
     source = Source(7e4, 0.55, 0.42, 0.1, 2.2e5, 1.19, 0.4, 2.0, 3.5, 0.3, TIME)
     ratio = support.sources_of(findings_of(source, rng)).mass_ratio
@@ -51,11 +52,13 @@ def test_a_weak_light_source_keeps_the_whole_length_of_its_profile(rng):
     assert np.mean(ratio < 0.3) > 0.03
 
 
+@pytest.mark.slow
 def test_an_edge_on_source_mixes_between_the_plane_and_the_poles(rng):
     source = Source(1.1e6, 0.96, -0.7, 0.89, 8e4, 1.42, 0.4, 2.0, 3.5, 0.3, TIME)
     assert posterior_of(source, rng).evaluations < 2e6
 
 
+@pytest.mark.slow
 def test_nearly_equal_masses_keep_both_ways_to_share_their_spins(rng):
     source = Source(1.24e6, 0.998, -0.455, 0.849, 3.09e4, 0.131, 1.41, 5.36, 1.03, 0.445, TIME)
     sources = support.sources_of(findings_of(source, rng))
@@ -97,6 +100,7 @@ def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve
     assert segment.log_likelihood(fit.source, PHENOM_HM) == pytest.approx(fit.gain / 2, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_loud_face_on_source_reaches_its_own_sky_mode_under_higher_modes(rng):
     span = Span(117_000.0, 5.0, 17280)
     source = Source(1.13e6, 0.312, 0.243, -0.112, 3.06e4, 0.177, 0.919, 4.64, 1.19, 0.303, 196256.0)
@@ -117,6 +121,7 @@ def test_a_higher_mode_taken_for_the_dominant_one_leads_to_the_whole_row_of_peak
     assert np.count_nonzero(np.diff(np.sort(peaks.modes.mixture.mean[:, 3])) > 0.08) >= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("waveform", [PHENOM_D, PHENOM_HM], ids=lambda model: model.name)
 def test_a_fit_moves_to_higher_modes_only_where_the_data_have_them(waveform, rng):
     """Edge-on and unequal, its (2,2) fit alone explains less than a glitch would."""
@@ -124,7 +129,8 @@ def test_a_fit_moves_to_higher_modes_only_where_the_data_have_them(waveform, rng
     recording = record([source], rng, waveform=waveform)
     detections = Detections(recording, Setup(BAND, spectrum=segment_of(recording).spectrum))
     IterativeSubtraction(detections, support.default_prior(DAY)).run(DAY.start, DAY.end, silent)
-    assert [merger.fit.waveform for merger in detections.mergers] == [waveform]
+    ((fit, _, _, misfit),) = detections.mergers
+    assert (bool(fit.waveform.higher_modes), misfit.burst) == (waveform == PHENOM_HM, None)
     assert not detections.glitches
 
 
@@ -139,47 +145,3 @@ def test_a_fit_stuck_below_its_peak_does_not_move_to_higher_modes(rng):
     mended = with_any_higher_modes(segment, stuck)
     assert mended.waveform == PHENOM_D
     assert mended.gain / 2 > segment.log_likelihood(source, PHENOM_D) > stuck.gain / 2 + 100
-
-
-@pytest.mark.slow
-def test_a_fit_that_moved_to_higher_modes_needlessly_moves_back(rng):
-    source = Source(8.39e5, 0.405, -0.762, -0.673, 1.39e5, 2.69, 0.913, 6.24, 0.902, 0.203, TIME)
-    segment = segment_of(record([source], rng))
-    assert with_any_higher_modes(segment, fit_near(source, segment, PHENOM_HM)).waveform == PHENOM_D
-
-
-@pytest.mark.parametrize("real", [False, True])
-def test_a_weak_neighbour_stays_only_if_the_loud_merger_needs_it(real, rng):
-    other = SOURCE._replace(chirp_mass=2e5, luminosity_distance=8e5, coalescence_time=TIME - 9000)
-    recording = record([SOURCE, other][: 1 + real], rng)
-    segment = segment_of(recording)
-    detections = Detections(recording, Setup(BAND, spectrum=segment.spectrum))
-    detections.subtract(fit_near(SOURCE, segment), segment)
-    detections.subtract(fit_near(other, segment_of(record([other], rng))), segment)
-    assert dismiss_echoes(detections) != real
-    assert len(detections.mergers) == 1 + real
-
-
-def test_fixed_parameters_stay_fixed_and_the_rest_still_fit(rng):
-    segment = segment_of(record([SOURCE], rng))
-    fixed = {x: getattr(SOURCE, x) for x in ("chi_1", "luminosity_distance", "ecliptic_latitude")}
-    peaks = find_peaks(
-        start_at(segment, fit_near(SOURCE, segment), support.default_prior(DAY, **fixed)), rng
-    )
-    top = peaks.simulator(peaks.simulator.coordinates.centre[None])
-    best = top.located.source.take(0)
-    assert {name: getattr(best, name) for name in fixed} == fixed
-    assert (
-        0 < segment.log_likelihood(best, PHENOM_D) - segment.log_likelihood(SOURCE, PHENOM_D) < 20
-    )
-
-
-def test_an_inspiral_is_found_days_before_its_merger(rng):
-    span = Span(1e7, 5.0, 3 * DAY.size)
-    source = SOURCE._replace(luminosity_distance=1e4, coalescence_time=span.end + 2e5)
-    segment = segment_of(record([source], rng, span=span))
-    trigger = find_inspiral(segment, 2.2e5, support.default_prior(span))
-    assert trigger.snr > 0.8 * np.linalg.norm(segment.whiten(segment.signal(source, PHENOM_D)))
-    assert trigger.binary.chirp_mass == pytest.approx(source.chirp_mass, rel=0.15)
-    quiet = replace(segment, recording=record([], rng, span=span))
-    assert find_inspiral(quiet, 2.2e5, support.default_prior(span)).snr < 6.5

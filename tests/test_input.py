@@ -90,7 +90,7 @@ def source_table(**changes):
         ("[prior]\ncoalescence_time = [0, 1000]", "misses the times of the data"),
         ("[data]\nafter_merger = -3600", "needs the merger's --time"),
         ("[data]\nafter_merger = -80000", "before its end"),
-        ("waveform = 'PhenomHM'", "'IMRPhenomHM'"),
+        ("waveform = 'PhenomHM'", "IMRPhenomHM,"),
         ("[prior]\nmass_ratio = [1, 10]", "the lighter mass over the heavier"),
         ("[prior]\nluminosity_distance = [3e25, 7e27]", "Mpc"),
         ("[prior]\nchi_1 = [nan, 1]", "finite"),

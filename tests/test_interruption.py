@@ -16,7 +16,7 @@ from merganser.output.folder import claimed, new_file
 from merganser.pipeline.run_folder import FILES
 from tests import support
 
-QUICK = {"sampler": {"effective_samples": 1000, "chains": 32}}
+QUICK = {"waveform": "IMRPhenomD", "sampler": {"effective_samples": 1000, "chains": 32}}
 
 
 class Interrupter:
@@ -47,6 +47,7 @@ def full_disk(*_):
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
+@pytest.mark.slow
 def test_a_run_stopped_at_every_stage_resumes_and_ends_as_an_unbroken_one(
     run, tmp_path, monkeypatch
 ):

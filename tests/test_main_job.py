@@ -6,8 +6,10 @@ import arviz
 import numpy as np
 import pytest
 import xarray as xr
+from astropy.coordinates import SkyCoord
 
 import merganser
+from merganser.lisa.approximants import WAVEFORMS
 from merganser.lisa.source import Source
 from merganser.sampling.target import evaluate
 from tests import support
@@ -26,6 +28,24 @@ def test_the_summary_meets_the_targets(run):
     assert (run / "corner.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_family_that_made_the_signal_has_the_weight(run):
+    result = merganser.load_result(run)
+    first, *others = result.summary["waveforms"]
+    assert (first["name"], result.summary["waveform"]) == ("IMRPhenomD",) * 2
+    assert first["weight"] > 0.9
+    assert {each["name"] for each in [first, *others]} == set(WAVEFORMS)
+    share = np.mean(result.to_dataframe()["waveform"] == "IMRPhenomD")
+    assert share == pytest.approx(first["weight"], abs=0.02)
+    assert all(each["name"] in (run / "report.html").read_text() for each in others)
+
+
+def test_the_equatorial_coordinates_are_astropys(run):
+    draws = merganser.load_result(run).to_dataframe()[::500]
+    angles = (draws[f"ecliptic_{name}"].to_numpy() for name in ("longitude", "latitude"))
+    sky = SkyCoord(*angles, unit="rad", frame="barycentricmeanecliptic").icrs
+    np.testing.assert_allclose(draws[["ra", "dec"]].T, [sky.ra.rad, sky.dec.rad], atol=1e-6)
+
+
 def test_the_truth_is_inside(run):
     truth = support.true_sources(support.SPRITZ_FILE)[0]
     assert not support.outside(
@@ -40,8 +60,9 @@ def test_the_intervals_of_the_angles_are_those_of_one_copy(run):
         assert summary["parameters"][name]["high"] - summary["parameters"][name]["low"] < 0.2
 
 
+@pytest.mark.slow
 def test_a_trained_maf_with_no_location_layer_gives_the_same_posterior(run, tmp_path):
-    config = {"network": {"design": "observed"}}
+    config = {"waveform": "IMRPhenomD", "network": {"design": "observed"}}
     result = merganser.infer(run / "blind.h5", tmp_path, config=config)
     assert result.verdict == "passed"
     model = merganser.load_model(tmp_path / "model.h5")
@@ -49,8 +70,27 @@ def test_a_trained_maf_with_no_location_layer_gives_the_same_posterior(run, tmp_
     assert model.history.flow.validation[0] - model.history.flow.validation.min() > 5
     usual = merganser.load_result(run)
     assert max(support.divergences(result.posterior, usual.posterior).values()) < 0.002
-    difference = result.summary["log_bayes_factor"] - usual.summary["log_bayes_factor"]
+    difference = (
+        result.summary["log_bayes_factor"] - usual.summary["waveforms"][0]["log_bayes_factor"]
+    )
     assert abs(difference) < 0.1
+
+
+def test_the_main_job_passes_through_a_trained_maf(run, tmp_path):
+    """Few parameters are free, so that the flow is quick to train."""
+    truth = support.true_sources(support.SPRITZ_FILE)[0]._asdict()
+    free = {"chirp_mass", "luminosity_distance", "phase", "coalescence_time"}
+    config = {
+        "prior": {name: float(value) for name, value in truth.items() if name not in free},
+        "network": {"design": "observed", "flow_blocks": 2, "flow_width": 32},
+        "training": {"simulations": 1024},
+        "sampler": {"effective_samples": 1000, "chains": 32},
+    }
+    result = merganser.infer(run / "blind.h5", tmp_path, config=config, waveform="IMRPhenomD")
+    model = merganser.load_model(tmp_path / "model.h5")
+    assert (result.verdict, model.likelihood.surrogate.identity) == ("passed", False)
+    assert model.history.flow.validation[0] - model.history.flow.validation.min() > 1
+    assert 0.0005 < np.mean(result.posterior["chirp_mass"] < truth["chirp_mass"]) < 0.9995
 
 
 def test_arviz_opens_the_posterior_and_agrees_on_convergence(run):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import merganser
-from merganser.inference.merger import Plan, analyse_merger
+from merganser.inference.families import analyse_merger
+from merganser.inference.merger import Plan
 from merganser.inference.own_simulator import OwnSimulator
 from merganser.inference.problem import Effort
 from merganser.inference.remedies import Budget

@@ -129,7 +129,7 @@ def test_chains_that_cannot_mix_adapt_then_run_longer_then_start_afresh_and_stop
 @pytest.mark.parametrize(
     ("needed", "verdict", "stopped_by"), [(4, "passed", "checks_passed"), (5, "failed", "fineness")]
 )
-def test_coarse_nodes_send_the_run_back_to_the_fit_once(needed, verdict, stopped_by):
+def test_coarse_nodes_send_the_run_back_to_the_fit_twice(needed, verdict, stopped_by):
     def find(effort, steps):
         class Coarse(toy.Sinusoid):
             def verify(self, *_):
@@ -138,7 +138,7 @@ def test_coarse_nodes_send_the_run_back_to_the_fit_once(needed, verdict, stopped
         return Coarse.find(effort, steps)
 
     findings = run(find)
-    assert remedies(findings).count("finer nodes") == 1
+    assert remedies(findings).count("finer nodes") == 2
     assert (findings.verdict, findings.stopped_by) == (verdict, stopped_by)
 
 

@@ -11,7 +11,7 @@ import merganser
 from merganser.data.mitigation import Gate, GlitchModel
 from merganser.detection.detections import Detections, Setup
 from merganser.inference.residual_checks import residual_checks
-from merganser.lisa.approximants import PHENOM_D
+from merganser.lisa.approximants import PHENOM_D, waveform_named
 from merganser.pipeline.searching import find_events
 from merganser.pipeline.settings import Settings
 from merganser.progress import silent
@@ -75,7 +75,11 @@ def test_a_glitch_is_not_a_merger(snr, width, point, shape, rng):
 
 @pytest.mark.parametrize(
     ("delay", "snr", "width", "remedy"),
-    [(-1500, 3000, 10, Gate), (-60, 100, 10, GlitchModel), (-2500, 100, 3000, GlitchModel)],
+    [
+        (-1500, 3000, 10, Gate),
+        (-60, 100, 10, GlitchModel),
+        pytest.param(-2500, 100, 3000, GlitchModel, marks=pytest.mark.slow),
+    ],
 )
 def test_a_glitch_beside_or_on_the_merger_is_removed(delay, snr, width, remedy, rng):
     recording = record([SOURCE], rng, span=TWO_DAYS)
@@ -117,6 +121,18 @@ def test_an_edge_on_merger_is_not_a_glitch(rng):
     source = SOURCE._replace(chirp_mass=6e6, inclination=np.pi / 2)
     detections = searched(record([source], rng, span=TWO_DAYS))
     assert (len(detections.mergers), detections.glitches) == (1, [])
+
+
+@pytest.mark.slow
+def test_a_merger_of_no_known_family_is_one_event_and_a_glitch_beside_it_is_found(rng):
+    source = SOURCE._replace(chirp_mass=2e6, mass_ratio=0.3, luminosity_distance=2e4)
+    recording = record([source], rng, span=TWO_DAYS, waveform=waveform_named("SEOBNRv4HM"))
+    support.inject_glitch(recording, MERGER + 4000, 60, 10)
+    detections = searched(recording)
+    ((merger,), (glitch,)) = detections.mergers, detections.glitches
+    assert merger.misfit.snr > 30
+    assert glitch.start < MERGER + 4010 < glitch.end
+    assert not detections.limits
 
 
 @pytest.mark.slow
@@ -167,7 +183,9 @@ def test_two_mergers_a_glitch_and_a_gap_through_the_commands(tmp_path):
     assert events["gaps"] == [{"start": 1.002e7, "end": 1.0029e7}]
     assert [g["start"] < 1.005e7 < g["end"] < 1.0051e7 for g in events["glitches"]] == [True]
 
-    (tmp_path / "quick.toml").write_text("[sampler]\neffective_samples = 1000")
+    (tmp_path / "quick.toml").write_text(
+        'waveform = "IMRPhenomD"\n[sampler]\neffective_samples = 1000'
+    )
     run = "infer", data, "--config", tmp_path / "quick.toml", "--out"
     assert command(*run, tmp_path / "all", "--all").exit_code == 0
     for number, truth in enumerate([SOURCE, second], 1):

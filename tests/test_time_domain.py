@@ -1,103 +1,146 @@
-"""Models in the time domain, against direct Fourier transforms and through relative binning."""
+"""IMRPhenomTHM and LAL's other approximants, against transforms of LAL's own polarisations."""
 
-from dataclasses import replace
-
-import jax
 import lal
 import lalsimulation
 import numpy as np
 import pytest
-from scipy.interpolate import make_interp_spline
+from scipy import optimize
 
-from merganser.likelihood.exact import ExactTarget
+from merganser.errors import InputError
+from merganser.lisa.approximants import PHENOM_THM, waveform_named
+from merganser.lisa.lal_approximants import ANCHOR
+from merganser.lisa.phenom_x import MEGAPARSEC, real_sequence
 from merganser.lisa.signal import smooth_step
-from merganser.lisa.source import Binary
-from merganser.lisa.time_domain import FourierTransformed, Series
-from merganser.lisa.waveform import HostWaveform
-from merganser.maximize.levenberg_marquardt import maximize
-from merganser.maximize.multistart import start_at
-from merganser.sampling.target import evaluate
+from merganser.lisa.source import circular_amplitudes
+from merganser.pipeline.configuration import load_settings
+from merganser.pipeline.loading import families_of
 from tests import support
-from tests.support import DAY, SOURCE
 
-MODES = (2, 2), (3, 3), (4, 4)
+#: In units of the total mass.
+FREQUENCY = np.geomspace(0.012, 0.15, 200)
 
 
-def phenom_thm(binary):
-    """LAL's times, and its modes with the sign of rising phase."""
-    mass = (binary.mass_1 + binary.mass_2) * lal.MTSUN_SI
-    masses = binary.mass_1 * lal.MSUN_SI, binary.mass_2 * lal.MSUN_SI
-    series = lalsimulation.SimIMRPhenomTHM_Modes(
-        *masses,
-        binary.chi_1,
-        binary.chi_2,
-        1e6 * lal.PC_SI,
-        mass / 2,
-        *[0.0015 / mass] * 2,
+def bodies(binary):
+    return binary.mass_1 * lal.MSUN_SI, binary.mass_2 * lal.MSUN_SI, binary.chi_1, binary.chi_2
+
+
+def seconds(binary):
+    return (binary.mass_1 + binary.mass_2) * lal.MTSUN_SI
+
+
+def transformed(series, mass, sign=1):
+    times = (float(series.epoch) + series.deltaT * np.arange(series.data.length)) / mass
+    wave = series.data.data if sign > 0 else series.data.data.conj()
+    wave = wave * smooth_step(times, times[0], times[0] / 2)
+    return series.deltaT * wave @ np.exp(-2j * np.pi * np.outer(times, FREQUENCY))
+
+
+def polarisations(name, source):
+    """The Fourier transforms of LAL's h₊ and h× at 1 Mpc."""
+    (m1, m2, chi_1, chi_2), mass = bodies(source.binary), seconds(source.binary)
+    binary, number = (
+        (m1, m2, 0, 0, chi_1, 0, 0, chi_2),
+        lalsimulation.GetApproximantFromString(name),
+    )
+    if lalsimulation.SimInspiralImplementedFDApproximants(number):
+        both = lalsimulation.SimInspiralChooseFDWaveformSequence(
+            0.3,
+            *binary,
+            ANCHOR / mass,
+            MEGAPARSEC,
+            source.inclination,
+            None,
+            number,
+            real_sequence(FREQUENCY / mass),
+        )
+        return np.array([x.data.data for x in both])
+    both = lalsimulation.SimInspiralChooseTDWaveform(
+        *binary,
+        MEGAPARSEC,
+        source.inclination,
+        0.3,
         0,
+        0,
+        0,
+        mass,
+        *[0.003 / mass] * 2,
         None,
+        number,
     )
-    modes = [lalsimulation.SphHarmTimeSeriesGetMode(series, *mode) for mode in MODES]
-    times = float(modes[0].epoch) + modes[0].deltaT * np.arange(modes[0].data.length)
-    return times, [mode.data.data.conj() for mode in modes]
+    return np.array([transformed(x, mass) for x in both])
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_modes_of_imrphenomthm_match_their_direct_transforms(seed):
-    binary = support.random_source(np.random.default_rng(seed), 0, 1).binary
-    binary = Binary(*map(float, binary))._replace(mass_ratio=min(binary.mass_ratio, 0.8))
-    times, waves = phenom_thm(binary)
-
-    def at_times(_, wanted):
-        """Earlier than LAL's series, the phase runs on as a power law."""
-        modes, inside = [], np.clip(wanted, times[0], times[-1])
-        for wave in waves:
-            size = make_interp_spline(times, np.abs(wave))(inside) * (wanted < times[-1])
-            phase = make_interp_spline(times, np.unwrap(np.angle(wave)), k=5)
-            rate, earlier = phase(times[0], 1), np.maximum(wanted / times[0], 1)
-            modes += [Series(size, phase(inside) + 1.6 * rate * times[0] * (earlier**0.625 - 1))]
-        return modes
-
-    mass = (binary.mass_1 + binary.mass_2) * lal.MTSUN_SI
-    grids = [np.geomspace(0.003, 0.12, 60) * m / 2 / mass for _, m in MODES]
-    waveform = HostWaveform("IMRPhenomTHM", MODES, FourierTransformed(at_times))
-    fade = smooth_step(times, times[0], times[0] / 2)
-    for grid, wave, strain in zip(grids, waves, waveform.dense(binary, grids), strict=True):
-        direct = np.exp(-2j * np.pi * np.outer(grid, times)) @ (wave * fade) * mass / 4
-        error = strain.amplitude * np.exp(-1j * strain.phase) - direct
-        size, merging = np.linalg.norm(direct * grid), slice(len(grid) // 2, None)
-        assert np.linalg.norm((error * grid)[merging]) < 1e-5 * size
-        # The model's kinks leak into the inspiral's band. This is an SNR² of 1 at SNR 2000.
-        assert np.linalg.norm(error * grid) < 5e-4 * size
-
-
-def chirp(binary, times):
-    """A leading-order inspiral that runs smoothly into a ringdown."""
-    mass = (binary.mass_1 + binary.mass_2) * lal.MTSUN_SI
-    ringing = (0.5 + 0.1 * binary.chi_1 + 0.02 * binary.chi_2) / mass
-    scale = 5 / 256 * (binary.chirp_mass * lal.MTSUN_SI) ** (-5 / 3) * (ringing / 2) ** (-8 / 3)
-    before = 8 * mass * np.logaddexp(0, -times / (8 * mass))
-    phase = ringing * (times + before - 1.6 * scale * (1 + before / scale) ** 0.625)
-    size = 0.2 * mass * lal.C_SI / (1e6 * lal.PC_SI) * (1 + before / scale) ** -0.25
-    return [Series(size * np.exp(-(times + before) / (12 * mass)), phase)]
-
-
-def test_a_model_in_the_time_domain_is_fitted_and_its_fast_likelihood_is_the_dense_one(rng):
-    waveform = HostWaveform("Chirp", MODES[:1], FourierTransformed(chirp))
-    source = SOURCE._replace(luminosity_distance=2e5)
-    segment = support.segment_of(support.record([source], rng, waveform=waveform))
-    fixed = {name: getattr(source, name) for name in ("mass_ratio", "chi_1", "chi_2")}
-    fit = support.fit_near(source, support.segment_of(support.record([source], rng)))
-    start = start_at(
-        segment, replace(fit, waveform=waveform, source=source), support.default_prior(DAY, **fixed)
+def from_modes(source):
+    """The same of IMRPhenomTHM, from LAL's modes and harmonics, with no negative frequencies."""
+    mass, both = seconds(source.binary), 0
+    series = lalsimulation.SimIMRPhenomTHM_Modes(
+        *bodies(source.binary), MEGAPARSEC, mass, *[0.003 / mass] * 2, 0, None
     )
-    simulator = start.simulate.simulator
-    truth = simulator.place(jax.tree.map(np.atleast_1d, source))
-    maxima = maximize(start.simulate, truth)
-    around = maxima.position + 1e-2 * rng.standard_normal((4, truth.shape[1])) / np.array(fit.snr)
-    fast = simulator(around)
-    assert 0 < fast.log_likelihood.max() - segment.log_likelihood(source, waveform) < 20
-    dense = [segment.log_likelihood(fast.located.source.take(row), waveform) for row in range(4)]
-    np.testing.assert_allclose(fast.log_likelihood, dense, atol=0.05)
-    traced = evaluate(ExactTarget(simulator), around).log_likelihood
-    np.testing.assert_allclose(traced, fast.log_likelihood, atol=1e-4)
+    for ell, m in PHENOM_THM.modes:
+        wave = transformed(lalsimulation.SphHarmTimeSeriesGetMode(series, ell, m), mass, -1) / 2
+        ahead, behind = (
+            lal.SpinWeightedSphericalHarmonic(source.inclination, 0.3, -2, ell, x) for x in (m, -m)
+        )
+        ahead, behind = np.conj(ahead), (-1) ** ell * behind
+        both += np.outer([behind + ahead, 1j * (behind - ahead)], wave)
+    return both
+
+
+def error_against(theirs, waveform, source):
+    """Relative, with the time and the orbital phase free."""
+    mass = seconds(source.binary)
+    strains = waveform.dense(source.binary, [FREQUENCY / mass] * len(waveform.modes))
+    waves = np.array([x.amplitude * np.exp(-1j * x.phase) for x in strains]) * FREQUENCY
+    left, right = np.asarray(circular_amplitudes(waveform.modes, source.inclination, 0.0, 0.0))
+    ours, m = np.array([left + right, 1j * (left - right)]), np.array(waveform.modes)[:, 1]
+    theirs = theirs * FREQUENCY
+
+    def errors(x):
+        turned = ours * np.exp(1j * m * x[0]) @ waves * np.exp(2j * np.pi * FREQUENCY * x[1])
+        return (turned - theirs).ravel().view(float) / np.linalg.norm(theirs)
+
+    starts = [(phase, time) for phase in np.arange(0, 6.3, 0.2) for time in range(-30, 30, 2)]
+    starts.sort(key=lambda x: np.linalg.norm(errors(x)))
+    return min(np.linalg.norm(optimize.least_squares(errors, x).fun) for x in starts[:4])
+
+
+def drawn(seed):
+    source = support.random_source(np.random.default_rng(seed), 0, 1)
+    return source._replace(
+        chirp_mass=float(source.chirp_mass), mass_ratio=min(source.mass_ratio, 0.8)
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_imrphenomthm_matches_lal(seed):
+    """This error is an SNR² of 1 at SNR 2000."""
+    assert error_against(from_modes(drawn(seed)), PHENOM_THM, drawn(seed)) < 5e-4
+
+
+def test_imrphenomthm_has_no_step_where_a_ringdown_rate_is_capped():
+    binaries = support.SOURCE.binary._replace(mass_ratio=0.1, chi_1=np.linspace(0.5, 0.99, 96))
+    grids = [np.array([0.11 / 15.6])] * len(PHENOM_THM.modes)
+    for mode in PHENOM_THM.strains(binaries, grids):
+        size = np.log(np.abs(mode.amplitude[:, 0]))
+        assert np.abs(np.diff(size, 2)).max() < 0.2
+
+
+@pytest.mark.parametrize(
+    ("name", "modes", "slow"),
+    [("IMRPhenomT", 1, True), ("SEOBNRv4HM", 5, True), ("IMRPhenomXPHM", 5, False)],
+)
+def test_an_approximant_by_name_matches_lal(name, modes, slow):
+    waveform = waveform_named(name)
+    assert (len(waveform.modes), waveform.slow) == (modes, slow)
+    assert error_against(polarisations(name, drawn(3)), waveform, drawn(3)) < 5e-3
+
+
+def test_an_approximant_that_cannot_be_used_is_refused_with_its_cause(capfd):
+    assert load_settings(None, waveform="seobnrv4hm").waveform == "SEOBNRv4HM"
+    for name, message in [
+        ("SEOBNRv4HM", "too slow for a posterior"),
+        ("IMRPhenomQ", "another of LAL's approximants"),
+        ("NR_hdf5", "LAL cannot make NR_hdf5"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            families_of(load_settings(None, waveform=name))

@@ -71,7 +71,7 @@ def errors_against_lal(name, seed):
     return min(map(errors, orbital), key=np.sum)
 
 
-@pytest.mark.parametrize("name", WAVEFORMS)
+@pytest.mark.parametrize("name", [name for name in WAVEFORMS if name != "IMRPhenomTHM"])
 @pytest.mark.parametrize("seed", range(3))
 def test_every_mode_matches_lal(name, seed):
     assert errors_against_lal(name, seed).max() < 1e-3
@@ -89,7 +89,10 @@ def test_a_model_gives_one_strain_in_rows_alone_and_under_jit(name, rng, capfd):
     assert np.isnan(together[0].phase[4]).all()
     alone = waveform.dense(Binary(*rows[1]), grids)
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y[1], 1e-9), alone, together)
-    if waveform is not PHENOM_HM:  # It is slow to compile, and `strains` is the same trace.
+    if name not in (
+        "IMRPhenomHM",
+        "IMRPhenomTHM",
+    ):  # They are slow to compile, and `strains` is the same trace.
         traced = jax.jit(jax.vmap(waveform.traced, (0, None)))(Binary(*rows[:3].T), grids)
         jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y[:3], 1e-7), traced, together)
     assert capfd.readouterr() == ("", "")

@@ -13,9 +13,10 @@ from distributed import LocalCluster
 
 from merganser.pipeline.configuration import load_settings
 from tests import support
+from tests.bricks import write_bricks
 
 PAGES = [page for page in sorted(support.ROOT.glob("docs/*.md")) if "```" in page.read_text()]
-#: The LDC's releases cannot be distributed, so files in their layouts stand in.
+#: The LDC's and Mojito's releases cannot be distributed, so files in their layouts stand in.
 STAND_INS = {"spritz.h5": support.SPRITZ_FILE, "sangria.h5": support.SANGRIA_FILE}
 
 
@@ -53,6 +54,7 @@ def test_snippets(page, tmp_path, monkeypatch):
     monkeypatch.setattr(dask_jobqueue, "SLURMCluster", OneWorker)
     for name, target in (STAND_INS | {"examples": support.ROOT / "examples"}).items():
         Path(name).symlink_to(target)
+    write_bricks(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     names = {}
     for language, code in snippets(page):

@@ -17,6 +17,8 @@ from merganser.parallel import threads
 type Device = Literal["auto", "cpu", "gpu"]
 #: A GPU takes so many batches at once. Each call costs it far more than each row does.
 GPU_BATCHES = 16
+#: The least recently used programs leave the cache beyond this size (bytes).
+CACHE_SIZE = 2**30
 
 
 def configure_jax() -> None:
@@ -33,6 +35,7 @@ def configure_jax() -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "merganser"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.config.update("jax_compilation_cache_max_size", CACHE_SIZE)
 
 
 @contextmanager

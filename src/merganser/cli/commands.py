@@ -31,14 +31,17 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-DataFile = Annotated[Path, typer.Argument(help="An LDC or Mojito L1 file, or a text table.")]
+DataFiles = Annotated[
+    list[Path], typer.Argument(help="An LDC file, a text table, or Mojito L1 bricks to add up.")
+]
 ConfigFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="TOML settings; see `merganser config`.")
 ]
 WaveformName = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="IMRPhenomD, IMRPhenomHM, IMRPhenomXAS, IMRPhenomXHM or auto."
+        metavar="NAME",
+        help="auto, IMRPhenomD, HM, XAS, XHM or THM in full, or any LAL approximant.",
     ),
 ]
 DeviceName = Annotated[
@@ -84,7 +87,7 @@ def options(
 
 @app.command()
 def infer(
-    data: DataFile,
+    data: DataFiles,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the result.")],
     config: ConfigFile = None,
     time: Annotated[
@@ -96,6 +99,9 @@ def infer(
     ] = None,
     waveform: WaveformName = None,
     model: ModelFile = None,
+    catalogue: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw this truth over the result.")
+    ] = None,
     cluster: Cluster = None,
     device: DeviceName = None,
     seed: Seed = None,
@@ -116,6 +122,7 @@ def infer(
             time=time,
             all=every,
             likelihood=likelihood,
+            catalogue=catalogue,
             model=model,
             cluster=cluster,
             waveform=waveform,
@@ -131,7 +138,7 @@ def infer(
 
 @app.command()
 def search(
-    data: DataFile,
+    data: DataFiles,
     config: ConfigFile = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JSON.")] = None,
     device: DeviceName = None,

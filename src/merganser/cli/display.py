@@ -55,8 +55,8 @@ def show_events(events: dict[str, Any]) -> None:
             for event in events[kind]:
                 table.add_row(*(format(event[name], style) for name, style in columns.items()))
             console.print(f"{kind}: {len(events[kind])}", *[table] * bool(events[kind]))
-    for limit in events.get("limits", []):
-        console.print(limit["note"], soft_wrap=True)
+    for note in [*(limit["note"] for limit in events.get("limits", [])), *events.get("notes", [])]:
+        console.print(note, soft_wrap=True)
 
 
 def show_summary(summary: dict[str, Any], out: Path) -> None:
@@ -77,7 +77,10 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
     console.print(table if summary["checks"] else "")
 
     lines = [*summary.get("notes", []), f"SNR {summary['snr']:.1f}"]
-    lines += [f"waveform {summary['waveform']}"] if "waveform" in summary else []
+    likely = [f"{x['name']} {x['weight']:.3g}" for x in summary["waveforms"] if x["weight"] >= 1e-3]
+    lines += [f"waveforms weigh {', '.join(likely)}"] * bool(likely)
+    if dates := summary.get("coalescence_utc"):
+        lines += [f"the merger passes the barycentre at {dates['median']} UTC"]
     if summary["log_bayes_factor_error"] is not None:
         bayes = f"{summary['log_bayes_factor']:.2f} ± {summary['log_bayes_factor_error']:.2g}"
         weights = ", ".join(f"{mode['weight']:.3g}" for mode in summary["sky_modes"])

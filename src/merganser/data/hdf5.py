@@ -1,5 +1,6 @@
 """Opening HDF5 files so that damage becomes a clear error."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +15,14 @@ MOST_METADATA = 2**24  # bytes
 
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
+    with reading(path), h5py.File(path) as file:
+        yield file
+
+
+@contextmanager
+def reading(name: Path | str) -> Iterator[None]:
     try:
-        with h5py.File(path) as file:
-            yield file
+        yield
     except InputError:
         raise
     except (
@@ -24,20 +30,32 @@ def opened(path: Path) -> Iterator[h5py.File]:
         LookupError,
         AttributeError,
         ArithmeticError,
+        AssertionError,
         RuntimeError,
         TypeError,
         ValueError,
     ) as error:
         raise InputError(
-            f"{path} cannot be read: {error}. If it is truncated or damaged, copy it again."
+            f"{name} cannot be read: {error}. If it is truncated or damaged, copy it again."
         ) from error
 
 
 def dataset(file: h5py.File, name: str) -> h5py.Dataset:
     if not isinstance(file.get(name), h5py.Dataset):
         raise InputError(
-            f"{file.filename} has no dataset {name}. Data must be in the Spritz, Sangria or "
-            "Mojito L1 layout, and orbits as lisaorbits 2 or 3 writes them."
+            f"{file.filename} has no dataset {name}. Data must be in the Spritz, Sangria, Radler "
+            "or Mojito L1 layout, and orbits as lisaorbits 2 or 3 writes them."
+        )
+    return file[name]
+
+
+def column(file: h5py.File, name: str, size: int) -> h5py.Dataset:
+    """A dataset whose sampling gives it `size` rows, of at most nine numbers."""
+    shape = dataset(file, name).shape
+    if shape[:1] != (size,) or math.prod(shape[1:]) > 9:
+        raise InputError(
+            f"{file.filename}: {name} has the shape {shape}, and its sampling says {size} rows. "
+            "Write the file again."
         )
     return file[name]
 

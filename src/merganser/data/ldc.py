@@ -1,6 +1,6 @@
-"""Reading and writing HDF5 files in the layouts of the LDC's Spritz and Sangria releases."""
+"""HDF5 files in the layouts of the LDC's Spritz, Sangria and Radler releases."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,17 +15,24 @@ from merganser.data.hdf5 import dataset, opened, whole
 from merganser.data.rows import Contents
 from merganser.errors import InputError
 from merganser.lisa.ephemeris import AnalyticOrbits, OrbitModel
-from merganser.lisa.instrument import TO_AET, Generation
+from merganser.lisa.instrument import TO_AET, Generation, Instrument
 from merganser.lisa.signal import Span
 
 FORMAT_VERSION = 1
 GENERATION, ORBITS = "instru/config/TDI_GENERATION", "obs/config/orbit_type"
 ARM_LENGTH = "obs/config/nominal_arm_length"
 INITIAL_ANGLES = ("obs/config/initial_position", "obs/config/initial_rotation")
+NOISE_LEVELS, RADLER = "merganser_noise_levels", "H5LISA/PreProcess/TDIdata"
+USUAL = (
+    'Spritz has tdi_generation = 2 and orbits = "keplerian". Sangria and Radler have 1.5 and '
+    '"equal_armlength".'
+)
 
 
-def read_ldc(file: h5py.File, stream: str, with_orbits: bool) -> Contents:
+def read_ldc(file: h5py.File, stream: str) -> Contents:
     """One TDI stream, with what the file says of the instrument."""
+    if RADLER in file:
+        return _radler(file)
     table = dataset(file, stream)
     if not set("tXYZ") <= set(table.dtype.names or ()) or table.size not in table.shape:
         raise InputError(f"{file.filename}: {stream} must be a table with the columns t, X, Y, Z.")
@@ -42,7 +49,21 @@ def read_ldc(file: h5py.File, stream: str, with_orbits: bool) -> Contents:
         lambda rows: columns("t", rows)[0],
         lambda rows: TO_AET @ columns("XYZ", rows),
         _generation(file) if GENERATION in file else None,
-        _orbits(file) if with_orbits and ORBITS in file else None,
+        partial(_orbits, file) if ORBITS in file else None,
+        USUAL,
+        "mojito" if file.attrs.get(NOISE_LEVELS) == "mojito" else "ldc",
+    )
+
+
+def _radler(file: h5py.File) -> Contents:
+    table = dataset(file, RADLER)
+    if table.shape[1:] != (4,):
+        raise InputError(f"{file.filename}: {RADLER} must have the four columns t, X, Y, Z.")
+    return Contents(
+        len(table),
+        lambda rows: table[rows, 0],
+        lambda rows: TO_AET @ table[rows, 1:].T,
+        usual=USUAL,
     )
 
 
@@ -69,8 +90,7 @@ def read_approximant(path: Path) -> str:
 def write_ldc(
     target: BinaryIO,
     span: Span,
-    generation: Generation,
-    orbits: AnalyticOrbits,
+    instrument: Instrument,
     streams: dict[str, Float[Host, "3 size"]],
     catalogue: list[Row],
     waveform: str,
@@ -79,11 +99,14 @@ def write_ldc(
 
     For TDI 1.5 the layout is Sangria's, which has only the first two.
     """
+    generation, orbits = instrument.generation, instrument.orbits
+    assert isinstance(orbits, AnalyticOrbits)
     spritz = generation == "2"
     group = "sky" if spritz else "sky/mbhb"
     streams = streams if spritz else {"obs": streams["obs"], group: streams["sky"]}
     with h5py.File(target, "w") as file:
         file.attrs["merganser_format_version"] = FORMAT_VERSION
+        file.attrs[NOISE_LEVELS] = instrument.noise_levels
         for name, channels in streams.items():
             table = np.rec.fromarrays([span.times, *channels], dtype=[(c, float) for c in "tXYZ"])
             stored = file.create_dataset(f"{name}/tdi", data=table[:, None])
@@ -114,7 +137,9 @@ def _generation(file: h5py.File) -> Generation:
 
 
 def _orbits(file: h5py.File) -> AnalyticOrbits:
+    model: Any
     model, arm_length = _value(file, ORBITS), float(_value(file, ARM_LENGTH))
+    model = {"analytic": "equal_armlength"}.get(model, model)  # as the LDC's toolbox reads it
     rules = [
         (ORBITS, "keplerian or equal_armlength", model in choices(OrbitModel)),
         (ARM_LENGTH, "in metres, from 1e9 to 5e9", 1e9 <= arm_length <= 5e9),

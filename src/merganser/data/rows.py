@@ -8,10 +8,12 @@ import numpy as np
 from jaxtyping import Float
 
 from merganser.arrays import Host
+from merganser.data.conditioning import Band
 from merganser.data.recording import Recording, decimation
 from merganser.errors import InputError
 from merganser.lisa.ephemeris import Ephemeris
-from merganser.lisa.instrument import Generation, Instrument
+from merganser.lisa.instrument import Generation, Instrument, NoiseLevels
+from merganser.lisa.noise import Spectra
 from merganser.lisa.signal import Span
 
 #: Five years at 5 s after decimation, and eight at 0.25 s before it.
@@ -21,13 +23,20 @@ ROWS_AT_ONCE = 2**21
 
 
 class Contents(NamedTuple):
-    """What a file holds, unread: its times, A, E and perhaps T, and whatever else it says."""
+    """What a file holds, unread: its times, A, E and perhaps T, and whatever else it says.
+
+    `usual` names the settings that such a file is known to need, if it lacks them.
+    """
 
     size: int
     times: Callable[[slice], Float[Host, " rows"]]
     channels: Callable[[slice], Float[Host, "channels rows"]]
     generation: Generation | None = None
-    orbits: Ephemeris | None = None
+    orbits: Callable[[], Ephemeris] | None = None
+    usual: str = ""
+    noise_levels: NoiseLevels = "ldc"
+    epoch: str = ""
+    spectra: Callable[[Instrument, Span, Band], Spectra] | None = None
 
 
 def grid_of(contents: Contents) -> Span:

@@ -7,7 +7,7 @@ from scipy import signal
 
 from merganser.arrays import Host
 from merganser.data.conditioning import Band
-from merganser.data.recording import Recording
+from merganser.data.recording import Interval, Recording
 from merganser.errors import InputError
 from merganser.lisa.instrument import Instrument
 from merganser.lisa.noise import Spectrum
@@ -16,6 +16,27 @@ MIN_DURATION = 7200.0  # s
 MAX_CADENCE = 60.0  # s
 #: In fractional frequency. The noise is near 10⁻²⁰, and the loudest glitches near 10⁻¹⁶.
 LARGEST = 1e-12
+#: Larger samples this close (s) to an end of the data are a transient. It lasts as far as samples
+#: over this multiple of the median size follow each other within so many.
+EDGE, CALM_LEVEL, CALM_SAMPLES = 3600.0, 10.0, 20
+
+
+def cut_transients(recording: Recording) -> list[Interval]:
+    """Turn a transient at either end into a gap, in place, and give the times that were cut."""
+    span, cuts = recording.span, []
+    edge = min(int(EDGE / span.cadence), span.size // 8)
+    for step in (1, -1):
+        inward = recording.channels[:, ::step][:, : 4 * edge]
+        size = np.abs(inward).max(axis=0)
+        if not (wild := np.flatnonzero(size[:edge] > LARGEST)).size:
+            continue
+        loud = np.union1d(wild, np.flatnonzero(size > CALM_LEVEL * np.nanmedian(size)))
+        for rows in np.split(loud, 1 + np.flatnonzero(np.diff(loud) > CALM_SAMPLES)):
+            if np.isin(wild, rows).any():
+                inward[:, rows[0] : rows[-1] + 1] = np.nan
+                first, last = np.sort(span.times[::step][rows[[0, -1]]]).tolist()
+                cuts.append((first, last))
+    return cuts
 
 
 def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
@@ -31,13 +52,13 @@ def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
     zero = (recording.channels == 0).all(axis=0)
     if zero.sum() == observed:
         raise InputError("Every sample of the data is zero.")
+    usable = usable_band(band, span.cadence)
+    _check_noise_level(recording, needs_noise)
     if needs_noise and (twice := zero[1:] & zero[:-1]).any():
         raise InputError(
             f"The data are exactly zero from t = {span.times[twice.argmax()]:.0f} s. "
             "Mark missing samples with NaN, or leave their rows out."
         )
-    usable = usable_band(band, span.cadence)
-    _check_noise_level(recording, needs_noise)
     if (wild := (np.abs(recording.channels) > LARGEST).any(axis=0)).any():
         raise InputError(
             f"The data exceed {LARGEST:g} at t = {span.times[wild.argmax()]:.0f} s, which no "
@@ -77,9 +98,11 @@ def _check_noise_level(recording: Recording, needs_noise: bool) -> None:
             "fractional frequency: if it is in Hz, divide it by the laser frequency."
         )
     if decades < -2 and needs_noise:
+        brick = "Add the noise brick. " * (instrument.noise_levels == "mojito")
         raise InputError(
-            f"The data have 10^{decades:.0f} times the power of LISA's noise, so none can be "
-            'estimated. For noise-free data, set [noise] model = "analytic".'
+            "The data have under 1% of the power of LISA's noise, so none can be estimated. "
+            f'{brick}For a zero-noise run on noise-free data, set [noise] model = "analytic". If '
+            "zeros stand for gaps, mark them with NaN."
         )
     if (
         len(power) == 3

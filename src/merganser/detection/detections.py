@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
-from scipy import fft
 from scipy.constants import day as DAY
 
 from merganser.arrays import Host
@@ -16,9 +14,10 @@ from merganser.data.mitigation import Mitigation
 from merganser.data.recording import Interval, Recording
 from merganser.data.segment import Segment
 from merganser.detection.matched_filter import CHUNK
+from merganser.detection.misfit import HEADROOM, Misfit
 from merganser.lisa.approximants import rough_strain
 from merganser.lisa.instrument import TO_AET
-from merganser.lisa.noise import Spectrum, snr_density
+from merganser.lisa.noise import Spectra, Spectrum, snr_density
 from merganser.lisa.signal import smooth_step, tdi_signal
 from merganser.lisa.waveform import Waveform
 from merganser.maximize.multistart import Fit
@@ -31,13 +30,13 @@ REACH = 10 * DAY
 class Setup:
     """How data are conditioned. Without a spectrum, one is estimated for each stretch.
 
-    Without a waveform, a merger gets IMRPhenomD, or IMRPhenomHM if it shows higher modes.
+    A `waveform` is the family to try first.
     """
 
     band: Band
     before_merger: float = 79_200.0
     after_merger: float = 7200.0
-    spectrum: Spectrum | None = None
+    spectrum: Spectrum | Spectra | None = None
     channels: int = 2
     waveform: Waveform | None = None
 
@@ -48,17 +47,17 @@ class Setup:
 
 
 class Merger(NamedTuple):
-    """A best fit, the spectrum it was made under, its signal, and how its SNR² builds up."""
+    """A best fit, the spectrum it was made under, its signal, and what it leaves."""
 
     fit: Fit
     spectrum: Spectrum
     signal: Recording
-    times: Float[Host, " size"]
-    build_up: Float[Host, " size"]
+    misfit: Misfit
 
     def share(self, glitch: Mitigation) -> float:
         """The share of the SNR² that falls within a glitch."""
-        return float(np.ptp(np.interp([glitch.start, glitch.end], self.times, self.build_up)))
+        times, build_up = self.misfit.times, self.misfit.build_up
+        return float(np.ptp(np.interp([glitch.start, glitch.end], times, build_up)))
 
 
 class LimitReached(NamedTuple):
@@ -80,6 +79,7 @@ class Detections:
         self.mergers: list[Merger] = []
         self.glitches: list[Mitigation] = []
         self.limits: list[LimitReached] = []
+        self.transients: list[Interval] = []
         self._control_powers: dict[Hashable, Host] = {}
 
     def window(self, arrival: float) -> Interval:
@@ -113,7 +113,7 @@ class Detections:
     def spectrum(self, interval: Interval, channels: int = 2) -> Spectrum:
         """The noise around an interval: over a chunk's length, if the recording has that much."""
         if self.setup.spectrum:
-            return self.setup.spectrum
+            return self.setup.spectrum.at(interval[1] - self.setup.after_merger)
         span, length = self.residual.span, max(CHUNK, interval[1] - interval[0])
         start = max(min((sum(interval) - length) / 2, span.end - length), span.start)
         analytic = Spectrum(self.residual.instrument)
@@ -126,36 +126,29 @@ class Detections:
         A fit drifts out of phase that early, and what it leaves would pass for other events.
         """
         frequency, bands = np.geomspace(*self.setup.band, 256), []
-        for fit in (merger.fit for merger in self.mergers):
+        for fit, _, _, misfit in self.mergers:
             if (start := self.window(fit.arrival)[0]) <= interval[0]:
                 continue
             amplitude, phase, delay = map(np.asarray, rough_strain(fit.source.binary, frequency))
             time, power = fit.arrival + delay, snr_density(amplitude, frequency, spectrum)
-            drift = np.minimum((5 / 3 * fit.log_mass_error * phase) ** 2, 2)
+            error = fit.log_mass_error * max(1, HEADROOM * misfit.snr)
+            drift = np.minimum((5 / 3 * error * phase) ** 2, 2)
             early = (time[1:] > interval[0]) & (time[:-1] < min(interval[1], start))
             if fit.snr**2 * (power * drift)[1:] @ early > 50 * power @ (time > start):
                 bands.append((0.9 * frequency[:-1][early][0], 1.1 * frequency[1:][early][-1]))
         return bands
 
-    def subtract(self, fit: Fit, segment: Segment) -> None:
+    def subtract(self, fit: Fit, segment: Segment) -> Merger:
         """Take a fit, made on `segment`, out of the residual."""
         start, end = self.window(fit.arrival)
         reach = self.residual.between(start - REACH, end + DAY)
         xyz = tdi_signal(fit.source, reach.instrument, reach.span, fit.waveform)
         xyz *= smooth_step(reach.span.times, start - REACH, start - REACH / 2)
         signal = replace(reach, channels=TO_AET[: len(reach.channels)] @ xyz)
-
-        window = signal.between(start, end)
-        own = replace(segment, recording=window)
-        white = fft.irfft(fft.rfft(window.channels[:2], own.fourier_length) * own.gain[:2])
-        power = (white[:, : window.span.size] ** 2).sum(axis=0)
-        power *= ~self.residual.between(start, end).missing
-        merger = Merger(
-            fit, segment.spectrum, signal, window.span.times, power.cumsum() / power.sum()
-        )
-
+        merger = Merger(fit, segment.spectrum, signal, Misfit.of(fit, segment))
         self.residual.add(signal, -1)
         self.mergers = sorted([*self.mergers, merger], key=lambda each: each.fit.arrival)
+        return merger
 
     def restore(self, merger: Merger) -> None:
         """Undo `subtract`."""

@@ -4,21 +4,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from merganser.data.bursts import loudest_burst
 from merganser.data.glitch_fit import fit_glitch
 from merganser.data.segment import Segment
 from merganser.detection.detections import REACH, Detections, LimitReached, Merger
-from merganser.detection.higher_mode_test import with_any_higher_modes
+from merganser.detection.misfit import P_VALUE, Misfit, together
+from merganser.detection.richer_models import in_a_family_that_fits, with_any_higher_modes
 from merganser.detection.vetoes import DETECTION_SNR, mitigate
 from merganser.likelihood.noise_models import GlitchPopulation, slack_around
 from merganser.maximize.multistart import Fit, refit
 from merganser.progress import Progress
 
 MAX_PASSES = 6
-#: A merger has settled when a refit moves its signal by less than this SNR².
-TOLERANCE = 1.0
-#: Near a merger, bursts are removed well before they could fail the residual check.
-GLITCH_P_VALUE = 3e-8
+#: A merger has settled when a refit moves its signal by less than this SNR², and this share of its
+#: misfit.
+TOLERANCE, MISFIT_TOLERANCE = 1.0, 0.1
+#: A burst at a merger is a glitch if its removal leaves less than this share of its power.
+MOST_LEFT = 0.1
 
 
 def refit_overlapping(detections: Detections, mergers: list[Merger]) -> None:
@@ -47,6 +51,43 @@ def refit_all(detections: Detections, learned: GlitchPopulation | None, progress
         unsettled = refit_each(detections, detections.mergers)
     windows = (detections.window(merger.fit.arrival) for merger in unsettled)
     detections.limits += [LimitReached("passes", MAX_PASSES, *window) for window in windows]
+
+
+def explain_misfit(
+    detections: Detections, merger: Merger, learned: GlitchPopulation | None
+) -> Merger:
+    """Try other families on the burst at a merger, and then a glitch. Gives the new merger."""
+    burst, expected = merger.misfit.burst, slack_around(merger.fit.arrival, learned)
+    if not burst or burst.power < expected(np.array(burst.time)) ** 2:
+        return merger
+    segment = detections.around(merger)
+    fit = in_a_family_that_fits(segment, merger.fit)
+    # A glitch can lead to the wrong family, so it is also tried under the first.
+    for candidate in [fit, merger.fit][: 1 + (fit is not merger.fit)] * bool(
+        Misfit.of(fit, segment).burst
+    ):
+        if found := _without_glitch(segment, candidate, merger):
+            segment, fit = found
+            detections.glitches.append(segment.glitches[-1])
+            break
+    if fit is merger.fit:
+        return merger
+    detections.restore(merger)
+    return detections.subtract(fit, segment)
+
+
+def _without_glitch(segment: Segment, fit: Fit, merger: Merger) -> tuple[Segment, Fit] | None:
+    """The segment less the burst at a fit's merger, and its new fit, if little is left of it."""
+    if not (burst := Misfit.of(fit, segment).burst):
+        return None
+    signal = np.zeros_like(segment.recording.channels)
+    signal[:2] = fit.signal(segment)[:2]
+    residual = replace(segment, channels=2).plus(replace(segment.recording, channels=-signal))
+    if not (glitch := mitigate(residual, fit_glitch(residual, burst), [merger._replace(fit=fit)])):
+        return None
+    cleaned = replace(segment, glitches=(*segment.glitches, glitch))
+    fit = refit(cleaned, fit)
+    return (cleaned, fit) if Misfit.of(fit, cleaned).power < MOST_LEFT * burst.power else None
 
 
 def dismiss_echoes(detections: Detections) -> bool:
@@ -98,14 +139,16 @@ def _iterate(
         for merger in sorted(due, key=lambda each: -each.fit.snr):
             segment = prepare(merger)
             fit = refit(segment, merger.fit)
-            if again and not detections.setup.waveform:
+            if again:
                 fit = with_any_higher_modes(segment, fit)
             detections.restore(merger)
             # A fit that fades as its neighbours improve was made of their errors.
             if fit.gain >= DETECTION_SNR**2 / 2:
                 detections.subtract(fit, segment)
             change = segment.whiten(fit.signal(segment) - merger.fit.signal(segment))
-            moved += [fit] * bool((change**2).sum() > tolerance)
+            moved += [fit] * bool(
+                (change**2).sum() > tolerance + MISFIT_TOLERANCE * merger.misfit.power
+            )
         due = [m for m in detections.mergers if any(disturbs(fit, m.fit) for fit in moved)]
     return due
 
@@ -114,11 +157,11 @@ def _afresh(detections: Detections, merger: Merger, learned: GlitchPopulation | 
     channels, window = detections.setup.channels, detections.window(merger.fit.arrival)
     spectrum = detections.spectrum(window, channels)
     detections.glitches = [g for g in detections.glitches if not window[0] <= g.start < window[1]]
-    slack = slack_around(merger.fit.arrival, learned)
+    slack = together([slack_around(merger.fit.arrival, learned), merger.misfit.slack])
     while True:
         residual = detections.segment(window, spectrum, channels)
         burst = loudest_burst(residual.fourier(residual.white), residual, slack)
-        if burst.p_value > GLITCH_P_VALUE:
+        if burst.p_value > P_VALUE:
             break
         if not (glitch := mitigate(residual, fit_glitch(residual, burst), detections.mergers)):
             break

@@ -11,17 +11,19 @@ from merganser.data.bursts import Burst, Slack, loudest_burst
 from merganser.data.glitch_fit import GlitchFits, fit_glitch
 from merganser.data.recording import Interval
 from merganser.data.segment import Segment
-from merganser.detection.detections import Detections, LimitReached
-from merganser.detection.global_refit import refit_overlapping
-from merganser.detection.higher_mode_test import with_any_higher_modes
+from merganser.detection.detections import Detections, LimitReached, Merger
+from merganser.detection.global_refit import explain_misfit, refit_overlapping
 from merganser.detection.matched_filter import (
     CHUNK,
     LONGEST_TEMPLATE,
     RINGDOWN,
     MatchedFilter,
 )
+from merganser.detection.misfit import together
 from merganser.detection.premerger import find_inspiral
-from merganser.detection.vetoes import is_in_every_arm, is_leftover, is_merger, mitigate
+from merganser.detection.richer_models import with_any_higher_modes
+from merganser.detection.vetoes import NEAR, is_in_every_arm, is_leftover, is_merger, mitigate
+from merganser.likelihood.noise_models import GlitchPopulation
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.waveform import cutoff_frequency
 from merganser.maximize.cycle_slips import across_gaps
@@ -37,7 +39,6 @@ TRIGGER_SNR = 8.0
 INSPIRAL_SNR = 6.5
 #: A burst is a glitch below this p-value for one tile. A year has 3 × 10⁷ tiles.
 GLITCH_P_VALUE = 3e-9
-HARMONIC_SHARE = 0.1
 LEAST_DATA = 1800.0  # s
 #: After so many events, the rest of a chunk is left for the checks to find.
 MOST_EVENTS = 60
@@ -67,16 +68,24 @@ class IterativeSubtraction:
     """Fills `Detections` with the mergers and glitches between two times."""
 
     def __init__(
-        self, detections: Detections, prior: Prior, bank: MatchedFilter | None = None
+        self,
+        detections: Detections,
+        prior: Prior,
+        bank: MatchedFilter | None = None,
+        expected: GlitchPopulation | None = None,
     ) -> None:
-        """`bank` is that of an earlier search with the same prior, instrument, band and cadence."""
+        """`bank` is that of an earlier search with the same prior, instrument, band and cadence.
+
+        Glitches that are `expected` at a merger are no misfit.
+        """
         residual = detections.residual
-        self.detections, self.prior = detections, prior
+        self.detections, self.prior, self.expected = detections, prior, expected
         self.filter = bank or MatchedFilter(
             prior, residual.instrument, detections.setup.band, residual.span.cadence
         )
         self.no_merger: list[Interval] = []
         self.no_glitch: list[Interval] = []
+        self.tried: list[tuple[float, float]] = []
         self.best_snr = 0.0
 
     def run(self, start: float, end: float, progress: Progress) -> None:
@@ -88,22 +97,41 @@ class IterativeSubtraction:
                 progress("search", len(scans) / count / 2)
         stale: set[int] = set()
         events = np.zeros(count, int)
-        while scans[i := int(np.argmax([scan.loudness for scan in scans]))].loudness:
+        while True:
+            i, merger = int(np.argmax([scan.loudness for scan in scans])), self._worst_misfit()
             progress("search", 1 - np.mean([scan.loudness > 0 for scan in scans]) / 2)
             if i in stale:
                 scans[i] = self._scan(scans[i].times)
                 stale.remove(i)
+            elif merger and merger.misfit.power > scans[i].loudness:
+                # It has hidden what is weaker, so once it is explained the scans are made again.
+                for j in _overlapping(scans, self._explain(merger)):
+                    scans[j] = self._scan(scans[j].times)
+            elif not scans[i].loudness:
+                break
             elif events[i] == MOST_EVENTS:
                 self.detections.limits.append(LimitReached("events", MOST_EVENTS, *scans[i].times))
                 scans[i] = _Scan(scans[i].times)
             else:
-                first, last = self._resolve(scans[i])
-                stale |= {
-                    j for j, s in enumerate(scans) if s.stretch[0] < last and s.stretch[1] > first
-                }
-                stale.add(i)
+                stale |= {i, *_overlapping(scans, self._resolve(scans[i]))}
                 events[i] += 1
         self.best_snr = max(scan.best_snr for scan in scans)
+
+    def _worst_misfit(self) -> Merger | None:
+        """One that has been tried is due again only once other events have taken half of it."""
+
+        def is_due(merger: Merger) -> bool:
+            left = [power for time, power in self.tried if abs(time - merger.fit.arrival) < NEAR]
+            return 0 < merger.misfit.power < min(left, default=np.inf) / 2
+
+        due = filter(is_due, self.detections.mergers)
+        return max(due, key=lambda merger: merger.misfit.power, default=None)
+
+    def _explain(self, merger: Merger) -> Interval:
+        """Deal with a misfit, and return the times that changed."""
+        after = explain_misfit(self.detections, merger, self.expected)
+        self.tried.append((after.fit.arrival, after.misfit.power))
+        return (np.inf, np.inf) if after is merger else self.detections.window(after.fit.arrival)
 
     def seek_inspiral(self, time_left: float) -> None:
         """Look for one merger about `time_left` seconds after the data end."""
@@ -121,10 +149,12 @@ class IterativeSubtraction:
 
     def _fit(self, window: Segment, trigger: Trigger) -> Fit:
         fit, waveform = first_fit(window, trigger, self.prior), self.detections.setup.waveform
-        if not waveform and is_in_every_arm(fit, window):
+        if waveform not in (None, fit.waveform):
+            fit = refit(window, fit, waveform)
+        if is_in_every_arm(fit, window):
             # Without its higher modes, a loud merger can lose to a glitch.
-            return with_any_higher_modes(window, fit, HARMONIC_SHARE)
-        return fit if waveform in (None, fit.waveform) else refit(window, fit, waveform)
+            return with_any_higher_modes(window, fit, new=True)
+        return fit
 
     def _segment(self, interval: Interval, spectrum: Spectrum) -> Segment:
         notches = self.detections.inspirals(interval, spectrum)
@@ -137,9 +167,12 @@ class IterativeSubtraction:
         ):
             return scan
         segment = self._segment(scan.stretch, detections.spectrum(scan.stretch))
-        trigger = self.filter.loudest(segment, times, _hiding(self.no_merger))
+        misfits = [merger.misfit for merger in detections.mergers if merger.misfit.burst]
+        slack = together([_hiding(self.no_merger), *(misfit.trigger_slack for misfit in misfits)])
+        trigger = self.filter.loudest(segment, times, slack)
         hidden = _hiding([*self.no_glitch, (-np.inf, times[0]), (times[1], np.inf)])
-        burst = loudest_burst(segment.fourier(segment.white), segment, hidden)
+        slack = together([hidden, *(misfit.slack for misfit in misfits)])
+        burst = loudest_burst(segment.fourier(segment.white), segment, slack)
         return _Scan(
             times,
             segment.spectrum,
@@ -205,6 +238,10 @@ class IterativeSubtraction:
         self.no_glitch.append(hidden)
         self.no_merger.append((burst.time - 3600, burst.time + 3600))
         return hidden
+
+
+def _overlapping(scans: list[_Scan], times: Interval) -> list[int]:
+    return [i for i, s in enumerate(scans) if s.stretch[0] < times[1] and s.stretch[1] > times[0]]
 
 
 def _has_data(segment: Segment) -> bool:

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Complex, Float
+from jaxtyping import Complex, Float
 from scipy import fft
 from scipy.interpolate import CubicSpline
 
@@ -41,7 +41,7 @@ class MatchedFilter:
         )
 
     def loudest(self, segment: Segment, times: Interval, slack: Slack) -> Trigger:
-        """The best match among mergers within `times`, wherever the slack is finite.
+        """The best match among mergers within `times`. Its SNR is what exceeds the slack.
 
         The segment is at most a chunk long, and holds what a template at those times needs.
         """
@@ -58,7 +58,7 @@ class MatchedFilter:
                 data.astype(np.complex64),
                 (gain / gain.max()).astype(np.float32),
                 fft.rfft(observed * BINS / self.size).astype(np.complex64),
-                (time >= times[0]) & (time < times[1]) & np.isfinite(slack(time)),
+                np.where((time >= times[0]) & (time < times[1]), slack(time), np.inf).astype("f4"),
             )
         )
         snr, peak = in_batches(lambda rows: _filter(rows, *shared), self.conjugates, size=BATCH)
@@ -91,9 +91,9 @@ def _filter(
     data: Complex[Array, "2 bins"],
     gain: Float[Array, "2 bins"],
     observed: Complex[Array, " half_bins"],
-    valid: Bool[Array, " bins"],
+    slack: Float[Array, " bins"],
 ) -> tuple[Array, Array]:
-    """Each template's highest SNR among the valid lags, and the index of that lag."""
+    """Each template's highest SNR beyond the slack, and the index of that lag."""
 
     def square(x: Array) -> Array:
         return x.real**2 + x.imag**2
@@ -103,5 +103,5 @@ def _filter(
     # The share of each template that falls on observed samples, for every lag.
     envelope = square(jnp.fft.ifft(conjugates * gain.mean(axis=0)))
     share = jnp.fft.irfft(jnp.fft.rfft(envelope) * observed) / (envelope.sum(1)[:, None] + 1e-30)
-    power = jnp.where(valid, power / jnp.maximum(share, 1e-5), 0)
-    return BINS * jnp.sqrt(power.max(axis=1)), power.argmax(axis=1)
+    snr = jnp.maximum(BINS * jnp.sqrt(power / jnp.maximum(share, 1e-5)) - slack, 0)
+    return snr.max(axis=1), snr.argmax(axis=1)

@@ -8,7 +8,7 @@ from merganser.data.glitch_fit import GlitchFits
 from merganser.data.mitigation import GlitchModel, Mitigation
 from merganser.data.segment import Segment
 from merganser.detection.detections import Merger
-from merganser.detection.higher_mode_test import loudest_harmonic
+from merganser.detection.harmonics import loudest_harmonic
 from merganser.lisa.instrument import TO_AET
 from merganser.maximize.multistart import Fit
 

@@ -1,7 +1,8 @@
 """What a result reports of a merger's draws: its parameters, those derived, and its sky mode."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -11,7 +12,8 @@ from merganser.arrays import Host
 from merganser.inference.problem import Draws
 from merganser.likelihood.simulator import Simulated
 from merganser.lisa.cosmology import redshift
-from merganser.lisa.frames import Angles, to_constellation
+from merganser.lisa.ephemeris import FROM_ICRS
+from merganser.lisa.frames import Angles, rotate, to_constellation
 from merganser.lisa.orbits import Orbit
 from merganser.lisa.source import Source, Values
 from merganser.parameters.prior import Prior
@@ -21,8 +23,12 @@ from merganser.runtime import in_batches
 COMPONENT_MASSES = tuple(Parameter(name, "derived", "Msun") for name in ("mass_1", "mass_2"))
 MASSES = "chirp_mass", "mass_1", "mass_2"
 OTHERS = (
+    Parameter("chi_eff", "derived"),
     Parameter("redshift", "derived"),
     *(Parameter(f"{name}_source", "derived", "Msun") for name in MASSES),
+    Parameter("ra", "derived", "rad", period=2 * np.pi),
+    Parameter("dec", "derived", "rad"),
+    Parameter("icrs_polarization", "derived", "rad", period=np.pi),
     Parameter("constellation_time", "derived", "s"),
     Parameter("constellation_longitude", "derived", "rad", period=2 * np.pi),
     Parameter("constellation_latitude", "derived", "rad"),
@@ -40,7 +46,7 @@ def reported_space(prior: Prior, dominant_only: bool) -> ParameterSpace:
     if dominant_only and periods["phase"]:
         periods["phase"] = np.pi
         if periods["polarization"]:
-            folded = "phase", "polarization", "constellation_polarization"
+            folded = "phase", "polarization", "icrs_polarization", "constellation_polarization"
             periods |= dict.fromkeys(folded, np.pi / 2)
     parameters = []
     for parameter in (*prior.space, *OTHERS):
@@ -51,13 +57,15 @@ def reported_space(prior: Prior, dominant_only: bool) -> ParameterSpace:
 
 def describe(simulated: Simulated, prior: Prior, orbit: Orbit, dominant_only: bool) -> Draws:
     sources, space = simulated.located.source, reported_space(prior, dominant_only)
-    time, angles = in_batches(lambda rows: _in_constellation(rows, orbit), sources, size=4096)
+    time, angles, icrs = in_batches(lambda rows: _in_other_frames(rows, orbit), sources, size=4096)
     z, binary = redshift(sources.luminosity_distance), sources.binary
     values = prior.in_range(sources._asdict()) | {"mass_1": binary.mass_1, "mass_2": binary.mass_2}
     values |= {"redshift": z} | {f"{name}_source": values[name] / (1 + z) for name in MASSES}
     values |= {
         f"constellation_{name}": x for name, x in (angles._asdict() | {"time": time}).items()
     }
+    values |= dict(zip(("ra", "dec", "icrs_polarization"), icrs, strict=True))
+    values["chi_eff"] = (binary.chi_1 + binary.mass_ratio * binary.chi_2) / (1 + binary.mass_ratio)
     variables = {name: np.asarray(values[name]) for name in space.names}
     statistics = {
         "log_likelihood_ratio": np.asarray(simulated.log_likelihood),
@@ -65,6 +73,18 @@ def describe(simulated: Simulated, prior: Prior, orbit: Orbit, dominant_only: bo
         "sky_mode": sky_modes(variables, int(simulated.log_likelihood.argmax())),
     }
     return Draws(space, variables, statistics)
+
+
+def mixed(parts: Sequence[tuple[str, Draws]], picks: Int[Host, " rows"]) -> Draws:
+    """Each row from the waveform family that it picks, with that family's name."""
+    names, each = zip(*parts, strict=True)
+    variables, statistics = jax.tree.map(
+        lambda *columns: np.choose(picks, columns), *((x.variables, x.statistics) for x in each)
+    )
+    space = max((each[i].space for i in np.unique(picks)), key=lambda x: x["phase"].period or 0)
+    best = int(statistics["log_likelihood_ratio"].argmax())
+    statistics |= {"sky_mode": sky_modes(variables, best), "waveform": np.array(names)[picks]}
+    return Draws(space, {name: variables[name] for name in space.names}, statistics)
 
 
 def sky_modes(variables: Mapping[str, Host], reference: int) -> Int[Host, " rows"]:
@@ -75,5 +95,8 @@ def sky_modes(variables: Mapping[str, Host], reference: int) -> Int[Host, " rows
 
 
 @jax.jit
-def _in_constellation(sources: Source, orbit: Orbit) -> tuple[Values, Angles]:
-    return jax.vmap(to_constellation, (0, None))(sources, orbit)
+@partial(jax.vmap, in_axes=(0, None))
+def _in_other_frames(source: Source, orbit: Orbit) -> tuple[Values, Angles, Angles]:
+    """The time and the angles at the constellation, and the angles on ICRS axes."""
+    ecliptic = Angles(source.ecliptic_longitude, source.ecliptic_latitude, source.polarization)
+    return *to_constellation(source, orbit), rotate(ecliptic, FROM_ICRS.T)

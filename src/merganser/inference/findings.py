@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from merganser.inference.checks import Check, failures
 from merganser.inference.own_simulator import Calls
 from merganser.inference.posterior import Posterior
+from merganser.maximize.multistart import Fit
 from merganser.surrogate.model import Model
 
 type Verdict = Literal["passed", "failed", "unverified", "no_source"]
@@ -23,12 +24,22 @@ class Applied(NamedTuple):
     check: Check
 
 
+class Weighed(NamedTuple):
+    """A family's weight, and its evidence: "sampled", or from its "peaks" or "best_fit"."""
+
+    name: str
+    weight: float
+    log_bayes_factor: float
+    method: str
+
+
 @dataclass(frozen=True)
 class Findings:
     """There are no checks without a source, and no posterior if it lies far outside the prior.
 
     `stopped_by` names what ended the refinement, and `stop_note` says it in words. `unverified` is
-    the reason why nothing could verify the posterior, if that is so.
+    the reason why nothing could verify the posterior, if that is so. `fit` and `model` are those of
+    the family with the most weight.
     """
 
     checks: list[Check]
@@ -41,6 +52,8 @@ class Findings:
     stop_note: str = ""
     model: Model | None = None
     own_calls: Calls | None = None
+    fit: Fit | None = None
+    waveforms: tuple[Weighed, ...] = ()
 
     @property
     def verdict(self) -> Verdict:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from merganser.inference.merger_checks import (
     dense_check,
     fit_checks,
     learned_noise_checks,
+    node_goal,
 )
 from merganser.inference.own_simulator import Calls, OwnCalls, OwnSimulator, follow
 from merganser.inference.problem import Draws, Effort, Problem, take
@@ -29,12 +29,12 @@ from merganser.inference.sequential_rounds import FAILING, MARGIN
 from merganser.likelihood.exact import ExactTarget
 from merganser.likelihood.noise_models import NoiseSource
 from merganser.likelihood.simulator import Simulated
+from merganser.lisa.waveform import Waveform
 from merganser.maximize.multistart import Fit, Peaks, find_peaks, start_at
 from merganser.maximize.profile_likelihood import prefer_inside
 from merganser.neural.surrogate import Architecture, History, NoiseDraws
 from merganser.parallel import Spread, in_turn
 from merganser.parameters.prior import Prior
-from merganser.progress import Keep, Progress, forget, silent
 from merganser.sampling.chains import NoSupportError
 from merganser.sampling.target import Target
 from merganser.surrogate.adaptation import adapted, start_on_model
@@ -48,11 +48,15 @@ LEARNED_NOISE_BREADTH = 2.5
 LEAST_DRAWS = 768
 #: A phase is wild if it lies this many times further from the rest than is typical.
 WILD_SWING = 20.0
+CONFINING_STIFFNESS = 300.0
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What to infer, and how. A stored `model` and the user's `own` simulator are optional."""
+    """What to infer, and how. A stored `model` and the user's `own` simulator are optional.
+
+    The fit of a waveform that is known to be wrong is `confined` to the prior, however it pulls.
+    """
 
     prior: Prior
     effort: Effort = field(default_factory=Effort)
@@ -61,6 +65,8 @@ class Plan:
     model: Model | None = None
     own: OwnSimulator | None = None
     spread: Spread = in_turn
+    families: tuple[Waveform, ...] = ()
+    confined: bool = False
 
     @property
     def noisy(self) -> bool:
@@ -79,19 +85,22 @@ class Plan:
         return ""
 
 
-def analyse_merger(
+def refine_merger(
     segment: Segment,
     fit: Fit,
     plan: Plan,
-    rng: np.random.Generator,
-    progress: Progress = silent,
-    keep: Keep = forget,
+    calls: Calls,
+    steps: Steps,
+    found: MergerProblem | None = None,
 ) -> Findings:
-    """The posterior around a fit, its checks, and the model that gave it."""
-    # A user's simulator may have changed since its results were kept, and nothing could tell.
-    steps, calls = Steps(rng, progress, forget if plan.own else keep), Calls()
+    """The posterior in a fit's own family, its checks, and its model. Its peaks may be `found`."""
     budget = replace(plan.budget, fineness=1) if plan.model else plan.budget
-    find = partial(MergerProblem.find, segment, fit, plan, calls)
+
+    def find(effort: Effort, steps: Steps) -> MergerProblem:
+        if found and effort == plan.effort:
+            return found
+        return MergerProblem.find(segment, fit, plan, calls, effort, steps)
+
     findings, best = refine(find, plan.effort, budget, steps)
     model = None
     if best and best.history and isinstance(best.target, NeuralTarget):
@@ -127,12 +136,15 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
             start = start_at(fitted, fit, plan.prior, effort.fineness)
 
         def work() -> Peaks:
+            start.simulate.stiffness = CONFINING_STIFFNESS if plan.confined else 1.0
             peaks = find_peaks(start, rng)
             steps.calls += start.simulate.calls + FIT_DRAWS
             return peaks
 
         peaks = steps(Peaks, work, start.basis)
         checks = fit_checks(fitted, peaks, plan.learned, not plan.noisy, rng)
+        refines = fit.waveform.higher_modes and not (own or plan.model)
+        goals = [node_goal(segment, peaks, rng)] if refines else []
         simulator: Callable[[Host, bool], Simulated] = peaks.simulator
         if own:
             data = peaks.basis.coordinates(segment.white)
@@ -147,6 +159,7 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
             modes=peaks.modes,
             snr=float(peaks.simulator.coordinates.snr),
             checks=checks,
+            goals=goals,
             breadth=LEARNED_NOISE_BREADTH if noise and not plan.model else 1.0,
             improves=not (plan.model or plan.noisy),
             unverified=plan.unverified,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from merganser.arrays import Array
 from merganser.data.segment import Segment
 from merganser.inference.checks import Check, at_least, at_most
 from merganser.inference.problem import Draws
@@ -46,16 +47,32 @@ def fit_checks(
     return [overlap, *residual_checks(segment, best, simulator.waveform, arrival, slack)]
 
 
+def node_goal(segment: Segment, peaks: Peaks, rng: np.random.Generator) -> Check:
+    """`dense_check` at the peaks, so that coarse nodes are refined before anything is learned."""
+    simulator = peaks.simulator
+    around = simulator(peaks.modes.draw(simulator.atlas, FIT_DRAWS, 1.0, rng)[0])
+    fast = np.nan_to_num(around.log_likelihood + around.log_prior, nan=-np.inf)
+    rows = np.argsort(-fast - rng.gumbel(size=len(fast)))[: DENSE_DRAWS // 2]
+    sources = around.located.source.take(rows)
+    error = _dense_error(segment, simulator.waveform, sources, around.log_likelihood[rows])
+    return at_most("node_error", error, 0.03)
+
+
+def _dense_error(segment: Segment, waveform: Waveform, sources: Source, fast: Array) -> float:
+    rows = range(len(fast))
+    dense = on_threads(lambda row: segment.log_likelihood(sources.take(row), waveform), rows)
+    return float(np.std(np.array(dense) - fast))
+
+
 def dense_check(
     draws: Draws, segment: Segment, waveform: Waveform, rng: np.random.Generator
 ) -> Check:
     """The scatter (nat) between the fast likelihood and a dense one of the reported parameters."""
     sources, fast = Source.of(draws.variables), draws.statistics["log_likelihood_ratio"]
-    rows = rng.choice(len(fast), DENSE_DRAWS, replace=False).tolist()
-    dense = on_threads(lambda row: segment.log_likelihood(sources.take(row), waveform), rows)
+    rows = rng.choice(len(fast), DENSE_DRAWS, replace=False)
     return at_most(
         "dense_likelihood_error",
-        float(np.std(dense - fast[rows])),
+        _dense_error(segment, waveform, sources.take(rows), fast[rows]),
         0.05,
         "The frequency nodes do not resolve this signal. Narrow [data] band, or shorten "
         "[data] before_merger.",

@@ -84,19 +84,24 @@ def reweight(problem: Problem, sampled: Sampled, steps: Steps) -> Posterior:
 
 def sampling_checks(posterior: Posterior, effective_samples: int) -> list[Check]:
     """Of the network, if there is one, and of the chains."""
-    size, r_hat = posterior.convergence
-    mixing = "The chains mix too slowly. Try another --seed, or narrow [prior]."
     diverging = "Too many trajectories diverged, so part of the posterior may be missing. "
     checks = [
         *_network_checks(posterior),
-        at_least("effective_sample_size", np.min(size), effective_samples, mixing),
-        at_most("r_hat", np.max(r_hat), 1.01, mixing),
+        *mixing_checks(posterior.convergence, effective_samples),
         at_most("divergences", posterior.divergent_share, 0.01, diverging + "Try another --seed."),
     ]
     if posterior.failed_share:
         failing = "The simulator fails inside the posterior. Mend it, or narrow [prior]."
         checks += [at_most("simulator_failures", posterior.failed_share, 0.01, failing)]
     return checks
+
+
+def mixing_checks(found: Convergence, effective_samples: int) -> list[Check]:
+    advice = "The chains mix too slowly. Try another --seed, or narrow [prior]."
+    return [
+        at_least("effective_sample_size", np.min(found[0]), effective_samples, advice),
+        at_most("r_hat", np.max(found[1]), 1.01, advice),
+    ]
 
 
 def _network_checks(posterior: Posterior) -> list[Check]:

@@ -57,9 +57,9 @@ class Draws(NamedTuple):
 class Problem[Simulated: Simulations, Learned: Target](ABC):
     """A posterior whose peaks have been found.
 
-    `exact` is its exact target, and `checks` are those of its best fit. Training sets are `breadth`
-    times as wide as usual. A network `improves` with more of them unless it is stored, or has no
-    likelihood to be compared with. `unverified` says why nothing can verify it, if that is so.
+    `exact` is its exact target, and `checks` and `goals` are those of its best fit. Training sets
+    are `breadth` times as wide as usual. A network `improves` with more of them unless it is
+    stored, or has no likelihood to be compared with. `unverified` says why nothing can verify it.
     """
 
     #: The two type parameters, which are the formats of checkpoints.
@@ -71,6 +71,7 @@ class Problem[Simulated: Simulations, Learned: Target](ABC):
     modes: Modes
     snr: float
     checks: list[Check] = field(default_factory=list)
+    goals: list[Check] = field(default_factory=list)
     breadth: float = 1.0
     improves: bool = True
     unverified: str = ""

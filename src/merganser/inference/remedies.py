@@ -70,10 +70,10 @@ _FOR_A_ROUND = "unmixed_attempts", "attempts", "rounds"
 REMEDIES = (
     Remedy(
         "finer nodes",
-        cures=("dense_likelihood_error",),
+        cures=("node_error", "dense_likelihood_error"),
         restart="fit",
         limits=("fineness",),
-        apply=lambda effort: replace(effort, fineness=4 * effort.fineness),
+        apply=lambda effort: replace(effort, fineness=2 * effort.fineness),
     ),
     Remedy(
         "a higher degree",

@@ -3,6 +3,8 @@
 Each check reports a p-value, corrected for the number of places where it looked.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from jaxtyping import Complex
 from scipy import special
@@ -10,13 +12,14 @@ from scipy import special
 from merganser.arrays import Host
 from merganser.data.bursts import SPECTRUM_TOLERANCE, Slack, loudest_burst, octave_bands
 from merganser.data.segment import Segment
-from merganser.detection.higher_mode_test import harmonic_p_value, loudest_harmonic
+from merganser.detection.harmonics import harmonic_p_value, loudest_harmonic
 from merganser.inference.checks import Check, at_least
 from merganser.lisa.source import Source
-from merganser.lisa.waveform import Waveform
+from merganser.lisa.waveform import Waveform, cutoff_frequency
 from merganser.parameters.aligned_spin import SOURCE
 
 FALSE_ALARM = 2e-4
+NEAR_MERGER = 1800.0  # s
 
 
 def residual_checks(
@@ -27,15 +30,24 @@ def residual_checks(
     allowed = float(slack(segment.span.times).max())
     burst = loudest_burst(spectrum, segment, slack)
     harmonic = np.sqrt(loudest_harmonic(spectrum, segment, best.binary, arrival))
+    at_merger = abs(burst.time - arrival) < NEAR_MERGER + 100 / cutoff_frequency(best.binary)
+    misfit = (
+        f"The waveform is the likely cause: {waveform.name} leaves a burst of SNR "
+        f"{np.sqrt(burst.power):.0f} at the merger, so this posterior is biased. Precession or "
+        "another family would do that. So would a glitch there, or a [prior] that is too narrow."
+    )
+    level = _noise_level(spectrum, segment, allowed**2)
+    loud = at_merger and burst.tiles * burst.p_value < FALSE_ALARM
     return [
-        _noise_level(spectrum, segment, allowed**2),
+        replace(level, advice=misfit) if loud else level,
         at_least(
             "residual_transient",
             min(1, burst.tiles * burst.p_value),
             FALSE_ALARM,
-            f"The residual has a burst of power near t = {burst.time:.0f} s: a glitch that could "
-            "not be removed, or a merger that the waveform or the prior does not describe. "
-            "Mark a glitch's samples with NaN, or widen [prior], or try another --waveform.",
+            misfit
+            if at_merger
+            else f"The residual has a burst of power near t = {burst.time:.0f} s: a glitch that "
+            "could not be removed, or another merger. Mark a glitch's samples with NaN.",
         ),
         at_least(
             "residual_higher_modes",

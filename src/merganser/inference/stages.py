@@ -59,7 +59,7 @@ class Stages[P: Problem]:
         self._round = self._missed = None
         self.problem = self._find(self.effort, self._steps)
         self.spent = Counter(fineness=self.effort.fineness)
-        return self.problem.checks
+        return self.problem.checks + self.problem.goals
 
     def learn(self) -> list[Check]:
         """Simulate around the posterior, and train the likelihood."""

@@ -5,7 +5,7 @@ nodes, times the reference's own waveform, give the signal at every frequency.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -21,7 +21,7 @@ from merganser.lisa.approximants import rough_strain
 from merganser.lisa.ephemeris import AnalyticOrbits
 from merganser.lisa.instrument import Generation, Instrument
 from merganser.lisa.signal import CUTOFF_END, FourierGrid, Span, fade_out, smooth_step
-from merganser.lisa.source import Binary
+from merganser.lisa.source import Binary, Mode
 from merganser.lisa.waveform import DOMINANT_BLOCK, HIGHER_BLOCK, Strain, Waveform, cutoff_frequency
 
 #: The nodes of the (2,2) mode and of each other one. A compiled model takes as many in one call.
@@ -99,12 +99,12 @@ class Nodes:
         setting = segment.span, segment.band, instrument.generation, instrument.orbits.arm_length
         draft = cls(reference, fineness, *setting, np.zeros(0), np.zeros(0))
         grids, carriers = draft._grids, draft._dense_carriers
-        ringdowns = [x[np.argmax(strain.time)] for x, strain in zip(grids, carriers, strict=True)]
+        each = zip(reference.waveform.modes, grids, carriers, strict=True)
+        ringdowns = [_ringdown(reference.binary, *mode) for mode in each]
         kinks, fades = _kinks(reference, ringdowns), draft._fades(grids, carriers)
         dominant, *others = draft.binning.counts
-        placed = map(
-            _place_nodes, grids, fades, ringdowns, kinks, [dominant - 1, *others], strict=True
-        )
+        place = partial(_place_nodes, bool(reference.waveform.tail))
+        placed = map(place, grids, fades, ringdowns, kinks, [dominant - 1, *others], strict=True)
         nodes = replace(draft, frequency=np.concatenate([[pivot], *placed]), kinks=np.array(kinks))
         vars(nodes)["_dense_carriers"] = carriers
         return nodes
@@ -157,7 +157,7 @@ class Nodes:
     def _grids(self) -> list[Host]:
         waveform, binary, _, _ = self.reference
         ceiling = min(1.1 * self.band[1], 0.5 / self.span.cadence)
-        tops = [CUTOFF_END * float(cutoff_frequency(binary, mode)) for mode in waveform.modes]
+        tops = [CUTOFF_END * float(waveform.cutoff(binary, mode)) for mode in waveform.modes]
         return [self.grid.frequency(min(top, ceiling)) for top in tops]
 
     @cached_property
@@ -178,7 +178,9 @@ class Nodes:
                 size = np.hypot(size, dominant * CARRIER_FLOOR / snr)
             delay = 2 * np.pi * frequency * (arrival - self.span.start)
             turn = np.exp(1j * (np.angle(strain.amplitude) - strain.phase - delay))
-            carriers.append(strain._replace(amplitude=size * turn * envelope(frequency)))
+            carriers.append(
+                Strain(size * turn * envelope(frequency), strain.phase, strain.time.real)
+            )
         return carriers
 
     def _fades(self, grids: list[Host], carriers: list[Strain]) -> list[Host]:
@@ -189,14 +191,24 @@ class Nodes:
             fade = grid.fade_in(time) * smooth_step(frequency, 1.1 * high, 1.02 * high)
             if arrival > end + grid.lead:
                 fade *= smooth_step(time, end + grid.lead, end + 0.2 * grid.lead)
-            fades.append(fade * fade_out(binary, mode, frequency))
+            fades.append(fade * fade_out(float(waveform.cutoff(binary, mode)), frequency))
         return fades
 
 
+def _ringdown(binary: Binary, mode: Mode, grid: Float[Host, " n"], strain: Strain) -> float:
+    """The frequency that is emitted last, short of the faint tail."""
+    return grid[
+        np.argmax(strain.time[grid <= max(0.4 * mode[0] * cutoff_frequency(binary), grid[0])])
+    ]
+
+
 def _kinks(reference: Reference, ringdowns: list[float]) -> list[float]:
-    """Where each higher mode's amplitude bends most sharply, near its ringdown."""
-    if not reference.waveform.higher_modes:
-        return [np.inf]
+    """Where each higher mode's amplitude bends most sharply, near its ringdown.
+
+    A model with a `tail` is a transform from the time domain, and has no such bend.
+    """
+    if not reference.waveform.higher_modes or reference.waveform.tail:
+        return [np.inf] * len(ringdowns)
     grids = [ringdown * np.geomspace(0.7, 1.4, 2048) for ringdown in ringdowns]
     strains = reference.waveform.dense(reference.binary, grids)
     bends = [np.abs(np.diff(np.abs(strain.amplitude), 2)).argmax() + 1 for strain in strains]
@@ -219,17 +231,23 @@ def _splines(
 
 
 def _place_nodes(
-    frequency: Float[Host, " n"], fade: Float[Host, " n"], ringdown: float, kink: float, count: int
+    sharp: bool,
+    frequency: Float[Host, " n"],
+    fade: Float[Host, " n"],
+    ringdown: float,
+    kink: float,
+    count: int,
 ) -> Float[Host, " count"]:
-    """Even in log frequency, but four times as close at the ringdown, where ratios vary most.
+    """Even in log frequency, but closer at the ringdown, where ratios vary most.
 
-    A kink falls midway between two nodes, and few are spent on the tail well above it.
+    A kink falls midway between two nodes. Few are spent well above it, or above a `sharp` ringdown.
     """
     high = frequency[::-1][np.argmax(fade[::-1] > 1e-6)]
     low = min(frequency[np.argmax(fade > 0.01)], 0.99 * high)
     x = np.linspace(np.log(low), np.log(high), 1000)
-    density = 1 + 3 / (1 + ((x - np.log(ringdown)) / 0.35) ** 2)
-    below = np.cumsum(np.where(x > np.log(1.35 * kink), 0.3, 1) * density)
+    height, width, end = (8, 0.2, ringdown) if sharp else (3, 0.35, kink)
+    density = 1 + height / (1 + ((x - np.log(ringdown)) / width) ** 2)
+    below = np.cumsum(np.where(x > np.log(1.35 * end), 0.3, 1) * density)
     index = (below - below[0]) / np.ptp(below) * (count - 1)
     if low < kink < high:
         at = np.interp(np.log(kink), x, index)

@@ -124,7 +124,7 @@ class Simulator(eqx.Module):
         """One position, given the strain of its `waveform_binary` at `frequency`."""
         coordinates, binning = self.coordinates, self.binning
         size = jnp.sqrt(strain.amplitude[: binning.counts[0]].real ** 2 @ self.sensitivity)
-        pivot = Pivot(jnp.log(size), strain.phase[0], strain.time[0])
+        pivot = Pivot(jnp.log(size), strain.phase[0], strain.time[0].real)
         if self.sweeps:
             pivot = Pivot(pivot.log_snr, jnp.zeros(()), jnp.zeros(()))
         located = coordinates.locate(position, pivot)
@@ -197,10 +197,17 @@ class CountingSimulator:
     """Runs a simulator and keeps count of the waveforms.
 
     A fit makes many small calls, so the simulator goes to the device once for all of them.
+    `stiffness` multiplies what a fit pays for leaving the prior. A `rough` fit is only as exact as
+    its misfit warrants, so that a poor one ends as soon as a good one does.
     """
 
-    def __init__(self, simulator: Simulator) -> None:
+    def __init__(self, simulator: Simulator, rough: bool = False, stiffness: float = 1.0) -> None:
         self.simulator, self.on_device, self.calls = simulator, jax.device_put(simulator), 0
+        self.rough, self.stiffness = rough, stiffness
+
+    def misfit(self, cost: Float[Host, "*rows"]) -> Float[Host, "*rows"]:
+        """How far half a squared residual lies above that of noise (nat), if the fit is `rough`."""
+        return np.maximum(cost - 0.6 * len(self.simulator.data), 0) * self.rough
 
     def move_to(self, coordinates: Coordinates) -> None:
         self.simulator = replace(self.simulator, coordinates=coordinates)

@@ -1,7 +1,7 @@
 """Where the spacecraft are: lisaorbits' analytic models, or a table from a file."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -24,7 +24,8 @@ type OrbitModel = Literal["keplerian", "equal_armlength"]
 #: (receiver, sender) of each link, counting spacecraft from 0, and the LISA names of the same.
 LINKS = ((0, 1), (1, 2), (2, 0), (1, 0), (2, 1), (0, 2))
 LINK_NAMES = [10 * r + s + 11 for r, s in LINKS]
-_FROM_ICRS = Rotation.from_euler("x", -84381.406 / 3600, degrees=True).as_matrix()
+#: From ICRS axes to the ecliptic's.
+FROM_ICRS = Rotation.from_euler("x", -84381.406 / 3600, degrees=True).as_matrix()
 
 
 @dataclass(frozen=True)
@@ -42,38 +43,38 @@ class AnalyticOrbits:
             "equal_armlength": lisaorbits.EqualArmlengthOrbits,
         }
         orbits = kinds[self.model](L=self.arm_length, tt_order=1, ignore_shapiro=True)
-        position = orbits.compute_position(time) @ _FROM_ICRS.T / SPEED_OF_LIGHT
+        position = orbits.compute_position(time) @ FROM_ICRS.T / SPEED_OF_LIGHT
         return position, orbits.compute_ltt(time, LINK_NAMES)
+
+    def during(self, start: float, end: float) -> Self:
+        return self
 
 
 @dataclass(frozen=True)
 class TabulatedOrbits:
-    """Splines through positions and travel times, good between the two times of `coverage`."""
+    """A spline through positions, good between the two times of `coverage`."""
 
     position: BSpline
-    travel_time: BSpline
     coverage: tuple[float, float]
-    arm_length: float
+    arm_length: float = AnalyticOrbits.arm_length
 
     @classmethod
-    def through(
-        cls,
-        position_time: Float[Host, " n"],
-        position: Float[Host, "n 3 3"],
-        link_time: Float[Host, " m"],
-        travel_time: Float[Host, "m 6"],
-    ) -> Self:
+    def through(cls, time: Float[Host, " n"], position: Float[Host, "n 3 3"]) -> Self:
         """From positions in metres, on ecliptic or ICRS axes."""
         ecliptic = position @ _to_ecliptic(position).T / SPEED_OF_LIGHT
-        return cls(
-            make_interp_spline(position_time, ecliptic, k=5),
-            make_interp_spline(link_time, travel_time),
-            (max(position_time[0], link_time[0]), min(position_time[-1], link_time[-1])),
-            float(travel_time.mean() * SPEED_OF_LIGHT),
-        )
+        return cls(make_interp_spline(time, ecliptic, k=5), (float(time[0]), float(time[-1])))
 
     def at(self, time: Float[Host, " n"]) -> tuple[Float[Host, "n 3 3"], Float[Host, "n 6"]]:
-        return self.position(time), self.travel_time(time)
+        """The travel times are of first order in v/c, which leaves 0.2 µs."""
+        position, (receiver, sender) = self.position(time), np.transpose(LINKS)
+        arm = position[:, receiver] - position[:, sender]
+        lead = np.vecdot(arm, self.position(time, 1)[:, sender])
+        return position, np.linalg.norm(arm, axis=-1) + lead
+
+    def during(self, start: float, end: float) -> Self:
+        """With the mean arm length between two times."""
+        travel = self.at(np.linspace(start, end, 16))[1]
+        return replace(self, arm_length=float(travel.mean() * SPEED_OF_LIGHT))
 
 
 type Ephemeris = AnalyticOrbits | TabulatedOrbits
@@ -86,7 +87,7 @@ def _to_ecliptic(position: Float[Host, "_ 3 3"]) -> Float[Host, "3 3"]:
     """
     first, second = position[:2].mean(axis=1)
     normal = np.cross(first, second)
-    for rotation in (np.eye(3), _FROM_ICRS):
+    for rotation in (np.eye(3), FROM_ICRS):
         flat = (rotation @ normal)[2] > 0.99 * np.linalg.norm(normal)
         if flat and 0.5 < np.linalg.norm(first) / ASTRONOMICAL_UNIT < 2:
             return rotation

@@ -12,6 +12,7 @@ from merganser.lisa.ephemeris import AnalyticOrbits, Ephemeris
 from merganser.lisa.orbits import Orbit
 
 type Generation = Literal["1.5", "2"]
+type NoiseLevels = Literal["ldc", "mojito"]
 
 #: Rows A, E and T in terms of X, Y, Z.
 TO_AET = np.array([[-1, 0, 1], [1, -2, 1], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])
@@ -19,10 +20,12 @@ TO_AET = np.array([[-1, 0, 1], [1, -2, 1], [1, 1, 1]]) / np.sqrt([[2], [6], [3]]
 
 @dataclass(frozen=True)
 class Instrument:
-    """The TDI generation and the orbits."""
+    """`epoch` is the TCB date from which mission times count, if the data say."""
 
     generation: Generation = "2"
     orbits: Ephemeris = field(default_factory=AnalyticOrbits)
+    noise_levels: NoiseLevels = "ldc"
+    epoch: str = ""
 
     @property
     def second_generation(self) -> Bool[Host, ""]:

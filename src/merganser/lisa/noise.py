@@ -1,7 +1,8 @@
-"""Noise spectra: the LDC's analytic models, and smooth departures from them."""
+"""Noise spectra: the LDC's and Mojito's analytic models, and smooth departures from them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float
@@ -16,8 +17,8 @@ from merganser.lisa.instrument import Instrument
 class Spectrum:
     """One-sided spectral densities of A, E and T in fractional frequency (1/Hz).
 
-    They are the instrument's analytic model (Spritz for TDI 2, Sangria for TDI 1.5) times a ratio
-    whose logarithm is linear in log frequency between knots. By default the ratio is 1.
+    They are the instrument's analytic model (Mojito's, Spritz's or Sangria's) times a ratio whose
+    logarithm is linear in log frequency between knots. By default the ratio is 1.
     """
 
     instrument: Instrument
@@ -31,6 +32,24 @@ class Spectrum:
     def ratio(self, frequency: Float[Host, " n"]) -> Float[Host, "3 n"]:
         x, knots = np.log(frequency), np.log(self.knots)
         return np.exp([np.interp(x, knots, values) for values in self.log_ratio])
+
+    def at(self, time: float) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """A `Spectrum` for each of some times."""
+
+    instrument: Instrument
+    times: Float[Host, " times"]
+    knots: Float[Host, " knots"]
+    log_ratio: Float[Host, "times 3 knots"]
+
+    def at(self, time: float) -> Spectrum:
+        """That of the nearest time."""
+        row = np.abs(self.times - time).argmin()
+        return Spectrum(self.instrument, self.knots, self.log_ratio[row])
 
 
 def snr_density(
@@ -54,14 +73,15 @@ def coloured_noise(
 def _michelson_spectra(instrument: Instrument, f: Float[Host, " n"]) -> Float[Host, "2 n"]:
     """The spectrum of X, and the cross-spectrum of X and Y."""
     omega, x = 2 * np.pi * f, instrument.arm_phase(f)
-    test_mass = (2.4e-15 / (omega * SPEED_OF_LIGHT)) ** 2 * (1 + (4e-4 / f) ** 2)
+    mojito = instrument.noise_levels == "mojito"
+    acceleration, displacement = (3e-15, 15e-12) if mojito else (2.4e-15, 7.9e-12)
+    test_mass = (acceleration / (omega * SPEED_OF_LIGHT)) ** 2 * (1 + (4e-4 / f) ** 2)
     test_mass *= 1 + (f / 8e-3) ** 4
     metre, relaxation = (omega / SPEED_OF_LIGHT) ** 2, 1 + (2e-3 / f) ** 4
-    gain = 8 * np.sin(x) ** 2
-    if instrument.second_generation:
-        readout, backlink = 7.9e-12**2 * metre, 3e-12**2 * metre * relaxation
-        gain *= 4 * np.sin(2 * x) ** 2
+    gain = 8 * np.sin(x) ** 2 * (4 * np.sin(2 * x) ** 2 if instrument.second_generation else 1)
+    if instrument.second_generation and not mojito:
+        readout, backlink = displacement**2 * metre, 3e-12**2 * metre * relaxation
     else:
-        readout, backlink = 7.9e-12**2 * metre * relaxation, 0 * f
+        readout, backlink = displacement**2 * metre * relaxation, 0 * f
     auto = 4 * (1 + np.cos(x) ** 2) * test_mass + 2 * readout + np.sin(x) ** 2 * backlink
     return gain * np.array([auto, -np.cos(x) * (4 * test_mass + readout)])

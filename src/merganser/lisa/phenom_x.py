@@ -92,7 +92,7 @@ def _each(
 ) -> Float[Host, "rows n"]:
     """A function of LAL for each binary. One that LAL refuses gets NaN."""
     # LAL prints a complaint if the first frequency lies above its cutoff.
-    sequences = map(_sequence, np.pad(frequency, [(0, 0), (1, 0)], constant_values=1e-9))
+    sequences = map(real_sequence, np.pad(frequency, [(0, 0), (1, 0)], constant_values=1e-9))
     values = np.full((len(arguments), frequency.shape[1]), np.nan)
     with lal.no_swig_redirect_standard_output_error():
         for row, sequence, rest in zip(values, cycle(sequences), arguments, strict=False):
@@ -108,7 +108,7 @@ def _peak(mass_1: float, mass_2: float, chi_1: float, chi_2: float) -> float:
     return (lalsim.SimIMRPhenomXfring22(spin) - lalsim.SimIMRPhenomXfdamp22(spin)) / mass
 
 
-def _sequence(values: Float[Host, " n"]) -> Any:
+def real_sequence(values: Float[Host, " n"]) -> Any:
     sequence = lal.CreateREAL8Sequence(len(values))
     sequence.data = values
     return sequence

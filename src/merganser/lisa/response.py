@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Complex, Float
@@ -30,6 +31,14 @@ def tdi_spectrum(
 
         y_rs = H(n_rs) [D(L_rs + k·x_s) − D(k·x_r)] / 2(1 − k·n_rs)
     """
+    if jnp.iscomplexobj(strain.time):
+        # The first correction to the stationary phase, in which the geometry changes with time.
+        def at(time: Array) -> Array:
+            real = strain._replace(time=time)
+            return tdi_spectrum(source, real, circular, frequency, orbit, second_generation, epoch)
+
+        value, change = jax.jvp(at, (strain.time.real,), (strain.time.imag,))
+        return value + 1j * change
     omega = 2 * np.pi * frequency
     basis = wave_basis(source.ecliptic_longitude, source.ecliptic_latitude)
     time = arrival_time(source.coalescence_time + strain.time, basis[0], orbit)

@@ -14,8 +14,8 @@ from merganser.arrays import Array, Host
 from merganser.lisa.instrument import Instrument
 from merganser.lisa.orbits import Orbit
 from merganser.lisa.response import tdi_spectrum
-from merganser.lisa.source import Binary, Mode, Source
-from merganser.lisa.waveform import Strain, Waveform, chirp_frequency, cutoff_frequency
+from merganser.lisa.source import Source
+from merganser.lisa.waveform import Strain, Waveform, chirp_frequency
 from merganser.parallel import threads
 from merganser.runtime import in_batches
 
@@ -105,9 +105,9 @@ def smooth_step(x: Float[Host, "*shape"], zero: float, one: float) -> Float[Host
     return special.ndtr(9.6 * ((x - zero) / (one - zero) - 0.5))
 
 
-def fade_out(binary: Binary, mode: Mode, frequency: Float[Host, " n"]) -> Float[Host, " n"]:
+def fade_out(cutoff: float, frequency: Float[Host, " n"]) -> Float[Host, " n"]:
     """A mode's cutoff. A sharp one would make loud heavy sources' likelihoods rough."""
-    return smooth_step(frequency / cutoff_frequency(binary, mode), CUTOFF_END, 2 - CUTOFF_END)
+    return smooth_step(frequency / cutoff, CUTOFF_END, 2 - CUTOFF_END)
 
 
 def tdi_signal(
@@ -117,20 +117,21 @@ def tdi_signal(
     source = Source(*map(np.float64, source))
     binary, merger = source.binary, float(source.coalescence_time)
     grid = FourierGrid.around(span, float(source.chirp_mass), merger)
-    grids = [
-        grid.frequency(CUTOFF_END * float(cutoff_frequency(binary, mode)))
-        for mode in waveform.modes
-    ]
+    cutoffs = [float(waveform.cutoff(binary, mode)) for mode in waveform.modes]
+    grids = [grid.frequency(CUTOFF_END * cutoff) for cutoff in cutoffs]
     orbit = instrument.orbit(span.start - grid.lead, max(span.end, merger) + DAY)
     shared = jax.device_put((source, orbit, instrument.second_generation, np.float64(span.start)))
     circular = np.asarray(_polarizations(waveform, source, source.polarization, source.phase))
     circular = circular / source.luminosity_distance
 
+    # Nothing below these is heard, and a model that is made sample by sample must start somewhere.
+    lowest = 0.7 * chirp_frequency(source.chirp_mass, max(merger - span.start, 0) + grid.lead + DAY)
+    heard = [np.maximum(x, m / 2 * lowest) for (_, m), x in zip(waveform.modes, grids, strict=True)]
     total = np.zeros((3, max(map(len, grids))), complex)
-    for mode, frequency, strain, pair in zip(
-        waveform.modes, grids, waveform.dense(binary, grids), circular.T, strict=True
+    for cutoff, frequency, strain, pair in zip(
+        cutoffs, grids, waveform.dense(binary, heard), circular.T, strict=True
     ):
-        fade = grid.fade_in(merger + np.asarray(strain.time)) * fade_out(binary, mode, frequency)
+        fade = grid.fade_in(merger + np.asarray(strain.time).real) * fade_out(cutoff, frequency)
         faded = strain._replace(amplitude=(strain.amplitude * fade).astype(complex))
         respond = partial(_respond, pair[:, None], *shared)
         total[:, : len(frequency)] += in_batches(respond, faded, frequency, size=2048).T

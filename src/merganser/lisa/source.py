@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Complex, Float
 
 from merganser.arrays import Array, Scalar
+from merganser.lisa.traced_programs import storable
 
 type Values = Float[Array, "..."] | float
 type Pair = tuple[Array, Array]
@@ -18,6 +19,7 @@ type Pair = tuple[Array, Array]
 type Mode = tuple[int, int]
 
 
+@storable
 class Binary(NamedTuple):
     """What sets the waveform's shape. Masses are in the detector frame, in solar masses."""
 

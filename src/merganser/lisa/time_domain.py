@@ -2,125 +2,194 @@
 
 The inspiral is transformed by the stationary phase approximation, with its first correction. That
 fails near the merger, so the last few thousand M are transformed exactly, and the two are joined
-where both hold. What a kink in the model leaks into the inspiral's band is left out, about
-2 × 10⁻⁴ of IMRPhenomTHM. No step depends on how long the data are.
+where both hold. What a kink in the model leaks into the inspiral's band, or from negative
+frequencies, is left out: about 2 × 10⁻⁴ of IMRPhenomTHM, and 10⁻³ with both spins near −1. Times
+and frequencies are in units of the total mass, so no step depends on how long the data are.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import ndtr
 from jaxtyping import Complex, Float, Inexact
-from ripplegw.constants import MTSUN
-from scipy import fft
-from scipy.interpolate import BSpline, CubicSpline, make_interp_spline
 
-from merganser.arrays import Host
-from merganser.lisa.signal import smooth_step
-from merganser.lisa.source import Binary
-from merganser.lisa.waveform import Grids, Strain, chirp_frequency
+from merganser.arrays import Array, Host, Scalar
+from merganser.lisa.source import Mode, phasor
+from merganser.lisa.traced_programs import storable
+from merganser.lisa.waveform import Strain
 
-#: Times in units of the total mass. The exact transform takes these, and fades in over two thirds.
-LATE = np.arange(-4500.0, 500.0, 1.25)
-FADE = LATE[0], LATE[0] / 3
-#: The two are joined over the frequencies that are emitted between these times.
-JOIN = -1100.0, -600.0
-#: Each early time lies this many times as far from the merger as the next.
-EARLY_RATIO = 1.05
+#: A model is called at `TIMES`: knots evenly spaced in log time, then every step of the merger.
+KNOT_SPACING, STEP, LENGTH = 0.1, 2.0, 2048
+KNOTS = -152.0 * np.exp(KNOT_SPACING * np.arange(188))[::-1]
+MERGER = np.arange(-200.0, 280.0, STEP)
+TIMES = np.concatenate([KNOTS, MERGER])
+#: The exact transform also takes these times, from the knots, and fades in over two thirds of them.
+BEFORE_MERGER = MERGER[0] + STEP * np.arange(len(MERGER) - LENGTH, 0)
+#: The two transforms are joined over the frequencies that are emitted between these times.
+JOIN = -1000.0, -550.0
+#: In the transform, over the peak of the (2,2) mode in time.
+FAINT = 0.01
+#: The points of each interpolation, and of each finite difference.
+POINTS, STENCIL = 6, 7
+
+
+def _tracks() -> tuple[Float[Host, " n"], Host]:
+    """The values of 2f/m that a table holds, closest at the ringdown, and their Fourier bins."""
+    fine = np.geomspace(2e-5, 0.9, 4000)
+    count = 10 * np.log(fine) + 60 * np.log1p(fine / 0.03)
+    bins = np.interp(np.arange(count[0], count[-1]), count, fine) * LENGTH * STEP / 2
+    bins = np.unique(np.where(bins > 11, np.round(bins), bins))
+    return 2 * bins / (LENGTH * STEP), np.round(bins).astype(int)
+
+
+TRACKS, BINS = _tracks()
+#: Without this, XLA computes a value again for each of its uses.
+once = jax.lax.optimization_barrier
 
 
 class Series(NamedTuple):
-    """A mode h(t) = amplitude · exp(i phase) at 1 Mpc. Face-on, h₊ is the (2,2) mode's real part.
+    """Each mode at `TIMES`, as h(t) = amplitude · exp(i m phase / 2).
 
-    The phase is unwrapped. Its rate rises until the merger, at t = 0.
+    The phase is the (2,2) mode's, unwrapped, and rises until the merger at t = 0.
     """
 
-    amplitude: Inexact[Host, " n"]
-    phase: Float[Host, " n"]
+    amplitude: Inexact[Array, "modes times"]
+    phase: Float[Array, " times"]
 
 
-@dataclass(frozen=True)
-class FourierTransformed:
-    """The `model` of a `HostWaveform`, from a function of one binary and rising times (s).
+@storable
+class Table(NamedTuple):
+    """A binary's strains at `TRACKS`, each less its leading power law. `mass` is in seconds."""
 
-    >>> HostWaveform("Mine", ((2, 2), (3, 3)), FourierTransformed(my_modes))
-    """
-
-    series: Callable[[Binary, Float[Host, " n"]], list[Series]]
-
-    def __call__(self, binaries: Binary, grids: Grids) -> list[Strain]:
-        rows = [self._one(Binary(*row), grids) for row in np.array(binaries).T.tolist()]
-        return jax.tree.map(lambda *each: np.stack(each), *rows)
-
-    def _one(self, binary: Binary, grids: Grids) -> list[Strain]:
-        mass = float(binary.mass_1 + binary.mass_2) * MTSUN
-        # No mode is slower than half the (2,2), or faster than three times it.
-        lowest = min(float(np.min(grid)) for grid in grids) / 3
-        earliest = 2 * (chirp_frequency(binary.chirp_mass, 1.0) / lowest) ** (8 / 3) / mass
-        count = max(np.log(earliest / -LATE[0]) / np.log(EARLY_RATIO), 1)
-        early = LATE[0] * EARLY_RATIO ** np.arange(int(count), 0, -1)
-        times, strains = np.concatenate([early, LATE]), list[Strain]()
-        for mode, grid in zip(self.series(binary, mass * times), grids, strict=True):
-            amplitude, phase, time = _transform(times, mode, mass * np.asarray(grid), not strains)
-            strains.append(Strain(mass * amplitude, phase, mass * time))
-        return strains
+    mass: Float[Array, ""]
+    phase: Float[Array, " tracks"]
+    time: Complex[Array, "modes tracks"]
+    amplitude: Complex[Array, "modes tracks"]
 
 
-def _transform(
-    times: Float[Host, " n"], mode: Series, frequency: Float[Host, " _m"], real: bool
+def transform(modes: tuple[Mode, ...], series: Series, mass: Scalar) -> Table:
+    """H(f) = ½ ∫ h(t) exp(−2πift) dt. The (2,2) mode's amplitude is real."""
+    half = np.array([[m / 2] for _, m in modes])
+    early = Series(*(x[..., : len(KNOTS)] for x in series))
+    log_rate, inspiral = once(_stationary_phase(half, early))
+    inspiral = jax.tree.map(_interpolation(log_rate, np.log(TRACKS)), inspiral)
+    approximate = once(_unscaled(inspiral, TRACKS))
+
+    low, high = jnp.interp(-np.log(-np.array(JOIN)), -np.log(-_inner(KNOTS)), log_rate)
+    share = once(ndtr(9.6 * ((np.log(TRACKS) - low) / (high - low) - 0.5)))
+    exact = _late_spectra(modes, series) * phasor(half * approximate.phase)
+    amplitude = once((1 - share) * approximate.amplitude + share * exact)
+    faint = FAINT * jnp.abs(series.amplitude[0]).max()
+    turn = once(jnp.unwrap(once(jnp.angle(amplitude[0]))))
+    phase = approximate.phase - turn
+    amplitude = once(amplitude * phasor(-half * turn))
+    # The complex group delay, which fades to the track's where a mode is too faint to have its own.
+    power = amplitude.real**2 + amplitude.imag**2 + faint**2
+    own = amplitude.conj() * _slope(amplitude) * (1 / power)
+    track = (1 - share) * approximate.time + share * _slope(phase) / (2 * np.pi)
+    time = track + own * (0.5j / (np.pi * half))
+    scaled = _scaled(Strain(amplitude, phase, time), TRACKS)
+    return Table(jnp.asarray(mass), scaled.phase, scaled.time, scaled.amplitude)
+
+
+def dominant_strain(table: Table, frequency: Float[Array, " n"]) -> Strain:
+    strain = _strain(table, table.amplitude[0], table.time[0], 2, frequency)
+    return strain._replace(amplitude=strain.amplitude.real)
+
+
+def higher_strains(
+    modes: tuple[Mode, ...], table: Table, frequency: Float[Array, "modes n"]
 ) -> Strain:
-    """In units of the total mass. The amplitude keeps what the stationary phase leaves out.
-
-    If it must be `real`, its argument moves into the phase.
-    """
-    # Derivatives need splines of a high degree, and those need knots far enough apart.
-    knots = np.flatnonzero(times <= 0)
-    knots = knots[np.unique(np.round(np.log(20 - times[knots]) / 0.04), return_index=True)[1]][::-1]
-    size, phase = (make_interp_spline(times[knots], x[knots], k=7) for x in mode)
-    before = times[knots]
-    rate = np.maximum.accumulate(phase(before, 1)) / (2 * np.pi)
-
-    def track(f: Host) -> tuple[Host, Host]:
-        """When each frequency is emitted, or the merger if it never is, and the phase there."""
-        time = 20 - np.exp(np.interp(np.log(f), np.log(rate), np.log(20 - before)))
-        for _ in range(2):
-            step = (phase(time, 1) - 2 * np.pi * f) / phase(time, 2)
-            time = np.where(f < rate[-1], np.clip(time - step, before[0], before[-1]), before[-1])
-        return time, 2 * np.pi * f * time - phase(time)
-
-    low, high = phase(np.array(JOIN), 1) / (2 * np.pi)
-    grid, spectrum = _late_spectrum(Series(*(x[-len(LATE) :] for x in mode)), low)
-    exact = spectrum * np.exp(1j * track(grid)[1])
-    time, stationary = track(frequency)
-    approximate = _stationary_amplitude(size, phase, np.minimum(time, JOIN[1]))
-    share, at = smooth_step(frequency, low, high), np.clip(frequency, grid[0], grid[-1])
-    # Above the merger's frequency the stationary time stands still, and the track has a bend.
-    late = CubicSpline(grid, spectrum)(at) * np.exp(1j * stationary)
-    late = np.where(frequency < 0.7 * rate[-1], CubicSpline(grid, exact)(at), late)
-    amplitude = (1 - share) * approximate + share * late * (frequency <= grid[-1])
-    if not real:
-        return Strain(amplitude, stationary, time)
-    rough = np.interp(frequency, grid, np.unwrap(np.angle(exact)))
-    turn = rough + np.angle(amplitude * np.exp(-1j * rough))
-    return Strain(np.abs(amplitude), stationary - turn, time)
+    m = np.array([m for _, m in modes[1:]])
+    return jax.vmap(_strain, (None, 0, 0, 0, 0))(
+        table, table.amplitude[1:], table.time[1:], m, frequency
+    )
 
 
-def _late_spectrum(mode: Series, lowest: float) -> tuple[Float[Host, " n"], Complex[Host, " n"]]:
-    """½ ∫ h(t) exp(−2πift) dt over the `LATE` times, from a frequency up."""
-    step, length = LATE[1] - LATE[0], fft.next_fast_len(2 * len(LATE))
-    wave = mode.amplitude * np.exp(1j * mode.phase) * smooth_step(LATE, *FADE)
-    grid = np.arange(length) / (length * step)
-    spectrum = fft.fft(wave, length) * np.exp(-2j * np.pi * grid * LATE[0]) * step / 2
-    kept = (grid > 0.9 * lowest) & (grid < 0.75 / step)
-    return grid[kept], spectrum[kept]
+def _strain(
+    table: Table, amplitude: Array, time: Array, m: Array | int, frequency: Array
+) -> Strain:
+    track = 2 / m * table.mass * frequency
+    read = _interpolation(np.log(TRACKS), jnp.log(track))
+    size, phase, time = _unscaled(Strain(*map(read, (amplitude, table.phase, time))), track)
+    return Strain(table.mass * size, m / 2 * phase, table.mass * time)
 
 
-def _stationary_amplitude(
-    size: BSpline, phase: BSpline, time: Float[Host, " n"]
-) -> Complex[Host, " n"]:
-    a0, a1, a2 = (size(time, order) for order in range(3))
-    p2, p3, p4 = (phase(time, order) for order in (2, 3, 4))
-    correction = (a2 - a1 * p3 / p2 + a0 * (5 / 12 * (p3 / p2) ** 2 - p4 / (4 * p2))) / (2 * p2)
-    return np.sqrt(0.5j * np.pi / p2) * (a0 + 1j * correction)
+def _stationary_phase(half: Float[Host, "modes 1"], early: Series) -> tuple[Array, Strain]:
+    """The log of the (2,2) frequency at the inner knots, and the scaled strains there."""
+    a0, a1, a2 = (_derivative(early.amplitude, order) for order in range(3))
+    p0, p1, p2, p3, p4 = (_derivative(early.phase, order) for order in range(5))
+    bend = a2 - a1 * (p3 / p2) + a0 * (5 / 12 * (p3 / p2) ** 2 - p4 / (4 * p2))
+    amplitude = (a0 + bend * (0.5j / (half * p2))) * (jnp.sqrt(np.pi / (4 * half * p2)) * (1 + 1j))
+    rate, time = p1 / (2 * np.pi), _inner(KNOTS)
+    return jnp.log(rate), _scaled(Strain(amplitude, p1 * time - p0, time), rate)
+
+
+def _late_spectra(modes: tuple[Mode, ...], series: Series) -> Complex[Array, "modes tracks"]:
+    near = np.flatnonzero(1.5 * BEFORE_MERGER[0] < KNOTS)
+    with jax.ensure_compile_time_eval():
+        weights = _interpolation(-np.log(-KNOTS[near]), -np.log(-BEFORE_MERGER))(np.eye(len(near)))
+        fade = ndtr(9.6 * (1.5 * (1 - BEFORE_MERGER / BEFORE_MERGER[0]) - 0.5))
+
+    def every_step(values: Array, fade: Array | float) -> Array:
+        before = values[..., near[0] : len(KNOTS)] @ (weights * fade)
+        return jnp.concatenate([before, values[..., len(KNOTS) :]], axis=-1)
+
+    size = series.amplitude
+    size = jax.lax.complex(*every_step(jnp.stack([size.real, size.imag]), fade))
+    m = np.array([[m] for _, m in modes])
+    spectra = jnp.fft.fft(size * phasor(m / 2 * every_step(series.phase, 1.0)))
+    bins = np.minimum(m * BINS, LENGTH - 1)
+    shift = np.exp(-2j * np.pi * bins * BEFORE_MERGER[0] / (LENGTH * STEP)) * (m * BINS < LENGTH)
+    return spectra[np.arange(len(m))[:, None], bins] * (shift * STEP / 2)
+
+
+def _scaled(strain: Strain, frequency: Array, sign: int = 1) -> Strain:
+    root = jnp.exp(sign / 6 * jnp.log(frequency))
+    return Strain(*(x * root**power for x, power in zip(strain, (7, 10, 16), strict=True)))
+
+
+def _unscaled(strain: Strain, frequency: Array) -> Strain:
+    return _scaled(strain, frequency, -1)
+
+
+def _slope(values: Array) -> Array:
+    return jnp.asarray(jnp.gradient(values, TRACKS, axis=-1))
+
+
+def _inner(values: Array, shift: int = 0) -> Array:
+    """At the knots that a stencil can be centred on."""
+    return values[..., STENCIL // 2 + shift : len(KNOTS) - STENCIL // 2 + shift]
+
+
+def _derivative(values: Array, order: int) -> Array:
+    """In time. With D = d/d log|t|, it is D (D − 1) … (D − order + 1) / t^order."""
+    shifts = np.arange(STENCIL) - STENCIL // 2
+    taylor = np.array([(-KNOT_SPACING * shifts) ** k / math.factorial(k) for k in range(STENCIL)])
+    wanted = np.polynomial.polynomial.polyfromroots(range(order))
+    weights = np.linalg.solve(taylor, np.pad(wanted, (0, STENCIL - len(wanted))))
+    total = sum(
+        weight * _inner(values, shift)
+        for weight, shift in zip(weights, shifts.tolist(), strict=True)
+    )
+    return total / _inner(KNOTS) ** order
+
+
+def _interpolation(known: Array, wanted: Array) -> Callable[[Array], Array]:
+    """Lagrange's, along the last axis. Values are constant beyond the ends."""
+    known, at = jnp.asarray(known), jnp.clip(wanted, known[0], known[-1])
+    first = jnp.clip(jnp.searchsorted(known, at) - POINTS // 2, 0, len(known) - POINTS)
+    x = [known[first + i] for i in range(POINTS)]
+    weights = [
+        math.prod(at - x[j] for j in range(POINTS) if j != i)
+        / math.prod(x[i] - x[j] for j in range(POINTS) if j != i)
+        for i in range(POINTS)
+    ]
+    return lambda values: reduce(
+        jnp.add, (jnp.asarray(values)[..., first + i] * weight for i, weight in enumerate(weights))
+    )

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,38 +15,53 @@ from ripplegw.waveforms.cbc.IMRPhenomD.IMRPhenomD_QNMdata import fM_CUT
 
 from merganser.arrays import Array, Host, Scalar
 from merganser.lisa.source import Binary, Mode, Source, Values, circular_amplitudes
+from merganser.lisa.traced_programs import call_stored, storable
 from merganser.runtime import in_batches
 
 #: A compiled model has one shape: so many binaries, at so many frequencies of the (2,2) mode and of
 #: each other one.
 BATCH, DOMINANT_BLOCK, HIGHER_BLOCK = 128, 64, 32
+#: Fits call for few distinct binaries at a time.
+PREPARED_BATCH = 16
 
 #: Positive frequencies (Hz) for each mode, in any order.
 type Grids = Sequence[Float[Array, " _n"]]
 
 
+@storable
 class Strain(NamedTuple):
     """h(f) = amplitude · exp(−i phase), in NumPy's Fourier sign, at 1 Mpc.
 
-    `time` (s) is when the binary emits f. The phase is unwrapped, and smooth in the parameters.
-    The (2,2) mode's amplitude is real.
+    `time` (s) is when the binary emits f. If it is complex it is the whole of i/2π d log h/df, and
+    the response follows the amplitude's slope too. The phase is unwrapped, and smooth in the
+    parameters. The (2,2) mode's amplitude is real.
     """
 
     amplitude: Inexact[Array, "..."]
     phase: Float[Array, "..."]
-    time: Float[Array, "..."]
+    time: Inexact[Array, "..."]
 
 
 @dataclass(frozen=True)
 class Waveform(ABC):
-    """A model and its modes, the (2,2) first. Its strains have no cutoff."""
+    """A model and its modes, the (2,2) first. Its strains have no cutoff.
+
+    Each mode ends at M f = l / 10, or at `tail` if that is higher. A `slow` model takes too long
+    for the thousands of calls that a posterior needs.
+    """
 
     name: str
     modes: tuple[Mode, ...]
+    tail: float = field(default=0.0, kw_only=True)
+    slow: bool = field(default=False, kw_only=True)
 
     @property
     def higher_modes(self) -> tuple[Mode, ...]:
         return self.modes[1:]
+
+    def cutoff(self, binary: Binary, mode: Mode) -> Values:
+        """Where a mode ends (Hz), well above its ringdown."""
+        return max(mode[0] / 2, self.tail / fM_CUT) * cutoff_frequency(binary)
 
     @abstractmethod
     def strains(self, binaries: Binary, grids: Grids) -> list[Strain]:
@@ -69,10 +84,14 @@ class Waveform(ABC):
 
 @dataclass(frozen=True)
 class CompiledWaveform(Waveform):
-    """A model in JAX. `higher` takes a row of frequencies for each higher mode."""
+    """A model in JAX. `higher` takes a row of frequencies for each higher mode.
 
-    dominant: Callable[[Binary, Array], Strain]
-    higher: Callable[[Binary, Array], Strain] | None = None
+    Both take a binary, or what `prepare` makes of it once for all frequencies.
+    """
+
+    dominant: Callable[[Any, Array], Strain]
+    higher: Callable[[Any, Array], Strain] | None = None
+    prepare: Callable[[Binary], Any] | None = None
 
     def strains(self, binaries: Binary, grids: Grids) -> list[Strain]:
         # Grids are cut into blocks, and each block is a row of its own.
@@ -80,17 +99,26 @@ class CompiledWaveform(Waveform):
         pairs, columns = list(zip(grids, sizes, strict=True)), _columns(binaries)
         blocks, count = max(-(-len(grid) // size) for grid, size in pairs), columns.shape[1]
         rows = [np.tile(np.resize(grid, (blocks, size)), (count, 1)) for grid, size in pairs]
-        repeated = Binary(*columns.repeat(blocks, axis=1))
-        modes = in_batches(partial(_batch, self), repeated, rows, size=BATCH)
+        prepared, index = Binary(*columns), np.arange(count)
+        if self.prepare:
+            prepare = partial(call_stored, f"{self.name} prepared", jax.vmap(self.prepare))
+            distinct, index = np.unique(columns, axis=1, return_inverse=True)
+            prepared = in_batches(prepare, Binary(*distinct), size=PREPARED_BATCH)
+        repeated = jax.tree.map(lambda x: x[index.repeat(blocks)], prepared)
+        evaluate = partial(call_stored, self.name, jax.vmap(self.evaluate))
+        modes = in_batches(evaluate, repeated, rows, size=BATCH)
         return [
             Strain(*(x.reshape(count, blocks * size)[:, : len(grid)] for x in mode))
             for mode, (grid, size) in zip(modes, pairs, strict=True)
         ]
 
     def traced(self, binary: Binary, grids: Grids) -> list[Strain]:
-        strains = [self.dominant(binary, grids[0])]
+        return self.evaluate(self.prepare(binary) if self.prepare else binary, grids)
+
+    def evaluate(self, prepared: Any, grids: Grids) -> list[Strain]:
+        strains = [self.dominant(prepared, grids[0])]
         if self.higher:
-            others = self.higher(binary, jnp.stack(grids[1:]))
+            others = self.higher(prepared, jnp.stack(grids[1:]))
             strains += [Strain(*mode) for mode in zip(*others, strict=True)]
         return strains
 
@@ -136,9 +164,9 @@ class HostWaveform(Waveform):
         return jax.pure_callback(call, shapes, columns, list(grids), vmap_method="expand_dims")
 
 
-def cutoff_frequency(binary: Binary, mode: Mode = (2, 2)) -> Values:
-    """Where a mode ends (Hz), well above its ringdown."""
-    return mode[0] / 2 * fM_CUT / ((binary.mass_1 + binary.mass_2) * MTSUN)
+def cutoff_frequency(binary: Binary) -> Values:
+    """Where IMRPhenomD ends (Hz)."""
+    return fM_CUT / ((binary.mass_1 + binary.mass_2) * MTSUN)
 
 
 def chirp_frequency(chirp_mass: Values, time_to_merger: Values) -> Values:
@@ -149,8 +177,3 @@ def chirp_frequency(chirp_mass: Values, time_to_merger: Values) -> Values:
 def _columns(binaries: Binary) -> Float[Host, "parameters rows"]:
     """A scalar serves every row."""
     return np.array(np.broadcast_arrays(*map(np.atleast_1d, binaries)), float)
-
-
-@partial(jax.jit, static_argnums=0)
-def _batch(waveform: CompiledWaveform, binaries: Binary, grids: list[Array]) -> list[Strain]:
-    return jax.vmap(waveform.traced)(binaries, grids)

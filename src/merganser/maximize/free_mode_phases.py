@@ -100,6 +100,7 @@ class _Loose(CountingSimulator):
 
     def __init__(self, simulate: CountingSimulator, weigh: Callable[[Simulator, Modes], Host]):
         self.simulator, self.on_device = simulate.simulator, simulate.on_device
+        self.rough, self.stiffness = simulate.rough, simulate.stiffness
         self._simulate, self._weigh = simulate, weigh
 
     def __call__(self, positions: Float[Host, "rows n"], factors: bool = False) -> Simulated:

@@ -63,7 +63,8 @@ def maximize(
     def residuals(points: Float[Host, "starts each n"], turns: Host) -> tuple[Host, ...]:
         each = np.repeat(turns, points.shape[1])
         fit = simulate(leave(atlas, points.reshape(len(each), -1), each, parameterization)[0])
-        both = np.nan_to_num(np.hstack([fit.signal - data, WALL * fit.excess]), nan=1e9)
+        walls = WALL * simulate.stiffness * fit.excess
+        both = np.nan_to_num(np.hstack([fit.signal - data, walls]), nan=1e9)
         both = np.clip(both, -1e9, 1e9).reshape(*points.shape[:2], -1)
         within = coordinates.prior.space.pack(fit.located.source._asdict())[:, narrow] / half_range
         return both, np.reshape(fit.position, points.shape), within.reshape(*points.shape[:2], -1)
@@ -95,7 +96,7 @@ def maximize(
         better = gain > 0
         position[active[better]], cost[active[better]] = trials[pick][better], costs[pick][better]
         damping[active] = np.where(better, ladder[pick] * 0.3, damping[active] * 1e4)
-        behind = np.maximum(cost[active] - cost.min() - DEPTH, 0)
+        behind = np.maximum(cost[active] - cost.min() - DEPTH, simulate.misfit(cost[active]))
         active = active[np.where(better, gain > 0.03 + 0.005 * behind, damping[active] < 1e9)]
         if not len(active):
             break

@@ -37,8 +37,11 @@ from merganser.sampling.modes import Modes
 MOST_MODES, MOST_SWEEPS, FAR_STARTS = 16, 3, 6
 #: Where each mode is a row of peaks, so many are kept, down to this depth (nat).
 MOST_IN_ROWS, ROW_DEPTH = 112, 12.0
-#: The images of a fit that lies further below its peak (nat) may miss other peaks.
-NEAR_PEAK = 10.0
+#: The images of a fit that lies further below its peak (nat) may miss other peaks. A rough fit
+#: also gets these shares of its misfit and of its SNR².
+NEAR_PEAK, NEAR_SHARE, NEAR_SIGNAL = 10.0, 0.2, 1e-4
+#: No sky image is sought for another family's fit that explains this much less SNR².
+OTHER_FAMILY_STARTS, HOPELESS = 4, 200.0
 #: The nodes have caught up with a fit once its log chirp mass moves by less than this.
 SETTLED_MASS = 0.02
 #: Other masses and spins count as a peak within this depth (nat), and past this many σ.
@@ -95,14 +98,19 @@ def first_fit(segment: Segment, trigger: Trigger, prior: Prior) -> Fit:
 
 def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None) -> Fit:
     """Maximise from an earlier fit, in its waveform or another, and from its images if need be."""
-    reference = Reference(waveform or fit.waveform, fit.source.binary, fit.arrival, fit.snr)
+    reference = _reference(fit, waveform or fit.waveform)
     simulate = _simulator(segment, fit.coordinates, reference)[0]
     position = fit.position
-    if reference.waveform != fit.waveform and reference.waveform.higher_modes:
-        simulate, position = _follow_harmonics(segment, simulate, fit)
-    elif reference.waveform == fit.waveform and fit.beat_its_images:
+    if reference.waveform != fit.waveform:
+        if reference.waveform.higher_modes and not fit.waveform.higher_modes:
+            simulate, position = _follow_harmonics(segment, simulate, fit)
+        maxima = _maximize_anywhere(simulate, far_starts(simulate, position, OTHER_FAMILY_STARTS))
+        if (best := _best(simulate, maxima, False)).gain < fit.gain - HOPELESS:
+            return best
+        position = best.position
+    elif fit.beat_its_images:
         start, maxima = _cost(simulate, position), maximize(simulate, position[None])
-        if start < maxima.cost[0] + NEAR_PEAK:
+        if _is_near(simulate, start, maxima):
             return _best(simulate, maxima, True)
     return _best(simulate, _from_images(simulate, position), True)
 
@@ -111,7 +119,9 @@ def start_at(segment: Segment, fit: Fit, prior: Prior, fineness: int = 1) -> Sta
     coordinates = fit.coordinates.under(prior)
     reference = Reference(fit.waveform, fit.source.binary, fit.arrival, fit.snr)
     start = np.asarray(place(coordinates, fit.source, fit.pivot))
-    return Start(*_simulator(segment, coordinates, reference, fineness), start)
+    simulate, basis = _simulator(segment, coordinates, reference, fineness)
+    simulate.rough = False
+    return Start(simulate, basis, start)
 
 
 def find_peaks(start: Start, rng: np.random.Generator) -> Peaks:
@@ -130,12 +140,21 @@ def find_peaks(start: Start, rng: np.random.Generator) -> Peaks:
     return Peaks(simulate.simulator, basis, _laplace_modes(coordinates, maxima, spread))
 
 
+def _reference(fit: Fit, waveform: Waveform) -> Reference:
+    """Families differ on when the merger is, so it is the pivot whose arrival stays."""
+    arrival, binary = fit.arrival, fit.source.binary
+    if waveform != fit.waveform:
+        grids = [np.atleast_1d(fit.coordinates.pivot_frequency)] * len(waveform.modes)
+        arrival += float(fit.pivot.time - np.real(waveform.dense(binary, grids)[0].time[0]))
+    return Reference(waveform, binary, arrival, fit.snr)
+
+
 def _simulator(
     segment: Segment, coordinates: Coordinates, reference: Reference, fineness: int = 1
 ) -> tuple[CountingSimulator, WhitenedBasis]:
     nodes = Nodes.place(segment, reference, float(coordinates.pivot_frequency), fineness)
     basis = WhitenedBasis.build(segment, nodes)
-    return CountingSimulator(Simulator.build(segment, coordinates, basis)), basis
+    return CountingSimulator(Simulator.build(segment, coordinates, basis), rough=True), basis
 
 
 def _follow_harmonics(
@@ -151,8 +170,8 @@ def _follow_harmonics(
         maxima = with_free_amplitudes(simulate, maxima.position[:1])
         if abs(maxima.position[0, LOG_MASS] - moved.position[LOG_MASS]) < SETTLED_MASS:
             break
-    best = with_free_turn(simulate, _images_of(simulate.simulator, maxima.position[0])).position[0]
-    return simulate, with_free_turn(simulate, far_starts(simulate, best, FAR_STARTS)).position[0]
+    images = _images_of(simulate.simulator, maxima.position[0])
+    return simulate, with_free_turn(simulate, images).position[0]
 
 
 def _from_images(simulate: CountingSimulator, best: Float[Host, " n"]) -> Maxima:
@@ -161,9 +180,14 @@ def _from_images(simulate: CountingSimulator, best: Float[Host, " n"]) -> Maxima
         start = _cost(simulate, _on_best_sheets(simulate, best[None], 1)[0])
         maxima = _maximize_anywhere(simulate, _images_of(simulate.simulator, best))
         best = maxima.position[0]
-        if start < maxima.cost[0] + NEAR_PEAK:
+        if _is_near(simulate, start, maxima):
             break
     return maxima
+
+
+def _is_near(simulate: CountingSimulator, cost: float, maxima: Maxima) -> bool:
+    loud = simulate.rough * NEAR_SIGNAL * float(simulate.simulator.coordinates.snr) ** 2
+    return cost < maxima.cost[0] + NEAR_PEAK + loud + NEAR_SHARE * simulate.misfit(maxima.cost)[0]
 
 
 def _maximize_anywhere(simulate: CountingSimulator, starts: Float[Host, "starts n"]) -> Maxima:

@@ -9,6 +9,7 @@ from merganser.data.mitigation import Gate
 from merganser.data.recording import Interval
 from merganser.data.segment import Segment
 from merganser.detection.detections import Detections
+from merganser.lisa.clock import utc
 
 LIMIT_NOTES = {
     "events": "From {start:.0f} to {end:.0f} s the search stopped at its limit of {most} events. "
@@ -16,17 +17,20 @@ LIMIT_NOTES = {
     "passes": "From {start:.0f} to {end:.0f} s the fits had not settled at the limit of {most} "
     "passes. The mergers and glitches listed there may be wrong.",
 }
+TRANSIENT_NOTE = "From {:.0f} to {:.0f} s the data hold a transient, which counts as a gap."
 
 
 def list_events(
     detections: Detections, within: Interval = (-np.inf, np.inf)
-) -> dict[str, list[dict[str, Any]]]:
+) -> dict[str, list[Any]]:
     """Those that overlap an interval, in order of time, and every limit that the search reached.
 
     Mergers are best fits, not posteriors.
     """
+    epoch = detections.residual.instrument.epoch
     mergers = [
         {"time": fit.arrival, "snr": fit.snr, "waveform": fit.waveform.name, **fit.source._asdict()}
+        | {"utc": utc(epoch, fit.arrival) if epoch else None}
         for fit in (merger.fit for merger in detections.mergers)
         if within[0] <= fit.arrival <= within[1]
     ]
@@ -49,7 +53,14 @@ def list_events(
         each._asdict() | {"note": LIMIT_NOTES[each.limit].format(**each._asdict())}
         for each in sorted(detections.limits, key=lambda each: each.start)
     ]
-    return {"mergers": mergers, "glitches": glitches, "gaps": gaps, "limits": limits}
+    notes = [TRANSIENT_NOTE.format(*times) for times in detections.transients]
+    return {
+        "mergers": mergers,
+        "glitches": glitches,
+        "gaps": gaps,
+        "limits": limits,
+        "notes": notes,
+    }
 
 
 def as_json(values: dict[str, Any]) -> bytes:

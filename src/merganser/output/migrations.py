@@ -41,7 +41,8 @@ def from_format_4(model: h5py.Group) -> h5py.Group:
 def annotate_first_release(posterior: xr.Dataset, summary: Mapping[str, Any]) -> None:
     """Give the variables of a `posterior.nc` that has only their units the other attributes."""
     dominant_only = not (WAVEFORMS[summary["waveform"]].higher_modes or summary["own_simulator"])
-    annotate(posterior, reported_space(prior_from(summary), dominant_only))
+    space = reported_space(prior_from(summary), dominant_only)
+    annotate(posterior, space.subspace(*map(str, posterior.data_vars)))
 
 
 def _nest(group: h5py.Group, name: str, inner: str) -> None:

@@ -42,6 +42,10 @@ def summarise(findings: Findings, snr: float) -> dict[str, Any]:
         },
         "log_bayes_factor": posterior and _finite(posterior.log_bayes_factor),
         "log_bayes_factor_error": posterior and _finite(posterior.log_bayes_factor_error),
+        "waveforms": [
+            each._asdict() | {"log_bayes_factor": _finite(each.log_bayes_factor)}
+            for each in findings.waveforms
+        ],
         "nan_log_densities": posterior and posterior.not_a_number,
         "rounds": findings.rounds,
         "refinement": {
@@ -79,7 +83,7 @@ def summarise_all(events: dict[str, Any], each: Mapping[str, dict[str, Any]]) ->
 
 
 def versions() -> dict[str, str]:
-    packages = "merganser", "jax", "blackjax", "ripplegw", "lalsuite", "lisaorbits"
+    packages = "merganser", "jax", "blackjax", "ripplegw", "lalsuite", "phentax", "lisaorbits"
     return {"python": platform.python_version()} | {name: version(name) for name in packages}
 
 

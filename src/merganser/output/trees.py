@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from merganser.annotations import alternatives
-from merganser.lisa.approximants import WAVEFORMS
+from merganser.lisa.approximants import waveform_named
 from merganser.lisa.waveform import Waveform
 from merganser.parameters.space import Parameter, ParameterSpace
 
@@ -38,7 +38,7 @@ def restore(node: h5py.Group | h5py.Dataset, kind: Any, given: Sequence[Any] = (
     """The value of type `kind`. Absent fields take what is `given` of their type, or a default."""
     options = alternatives(kind)
     if Waveform in options:
-        return WAVEFORMS[node.asstr()[()]]
+        return waveform_named(node.asstr()[()])
     if ParameterSpace in options:
         return ParameterSpace(tuple(Parameter(**each) for each in json.loads(node[()])))
     if isinstance(node, h5py.Dataset):

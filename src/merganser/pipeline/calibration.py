@@ -20,13 +20,14 @@ from merganser.lisa.glitch import TEST_MASSES
 from merganser.lisa.instrument import TO_AET
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.source import Source
+from merganser.lisa.waveform import Waveform
 from merganser.output.campaign import Record, calibration_plot, summarise_campaign
 from merganser.output.events import as_json
 from merganser.output.folder import claimed, remove, staged
 from merganser.output.summary import summarise
 from merganser.pipeline.cluster import Cluster, workers
 from merganser.pipeline.configuration import Config, load_settings, to_toml
-from merganser.pipeline.loading import detections_of, prior_of, search_prior_of
+from merganser.pipeline.loading import detections_of, families_of, prior_of, search_prior_of
 from merganser.pipeline.planning import Planner
 from merganser.pipeline.searching import find_events, wanted_merger
 from merganser.pipeline.settings import GapSettings, GlitchSettings, Settings, SimulationSettings
@@ -83,7 +84,7 @@ def calibrate(
 @lru_cache(maxsize=1)
 def prepare(settings: Settings) -> MatchedFilter:
     """The template bank. Settings that no injection could run under are refused here."""
-    (span, instrument), rng = setting_of(settings.simulation), np.random.default_rng(0)
+    (span, instrument), rng = setting_of(settings), np.random.default_rng(0)
     noise = draw_streams([], settings.simulation, span, instrument, waveform_of(settings), rng)
     recording = Recording(span, TO_AET @ noise["obs"], instrument).decimated()
     Planner.checked(detections := detections_of(recording, settings), settings)
@@ -95,20 +96,23 @@ def run_injection(settings: Settings, number: int) -> Record:
     """One source and its noise depend on the seed and its number alone."""
     bank = prepare(settings)
     started, rng = time.perf_counter(), np.random.default_rng([settings.seed, number])
-    span, instrument = setting_of(settings.simulation)
+    span, instrument = setting_of(settings)
     drawn = prior_of(settings.prior, (span.start, span.end)).draws(1, rng)
     truth = Source(**{name: values.item() for name, values in drawn.items()})
-    recipe, waveform = _with_artefacts(settings, rng), waveform_of(settings)
+    # The family is one more parameter, with the prior that the analysis gives it.
+    recipe, families = _with_artefacts(settings, rng), families_of(settings)
+    waveform = families[rng.spawn(1)[0].integers(len(families))]
     streams = draw_streams([truth], recipe, span, instrument, waveform, rng)
     recording = Recording(span, TO_AET @ streams["obs"], instrument).decimated()
     signal = Recording(span, TO_AET @ (streams["sky"] + 0 * streams["obs"]), instrument)
     try:
-        outcome = _analyse_blind(recording, settings, bank, truth)
+        outcome = _analyse_blind(recording, settings, bank, truth, waveform)
     except Exception as error:  # A crash is a failure like any other, and must not end the rest.
         outcome = dict.fromkeys(KEPT) | {"verdict": "failed", "reasons": [repr(error)], "ranks": {}}
     return {
         "injection": number,
         "truth": truth._asdict(),
+        "true_waveform": waveform.name,
         "true_snr": _snr(signal, truth, settings),
         **outcome,
         "wall_seconds": time.perf_counter() - started,
@@ -116,7 +120,7 @@ def run_injection(settings: Settings, number: int) -> Record:
 
 
 def _analyse_blind(
-    recording: Recording, settings: Settings, bank: MatchedFilter, truth: Source
+    recording: Recording, settings: Settings, bank: MatchedFilter, truth: Source, family: Waveform
 ) -> Record:
     """The truth is used only to rank it, once the posterior exists."""
     size = settings.calibration.model_dump(include={"effective_samples", "chains"})
@@ -126,9 +130,10 @@ def _analyse_blind(
     findings, ranks, waveform = Findings([]), {}, None
     if merger := wanted_merger(detections, settings):
         task = Planner.checked(detections, settings).task(merger)
-        findings, waveform = task.analyse(silent), merger.fit.waveform
+        findings = task.analyse(silent)
+        waveform = (findings.fit or merger.fit).waveform
         if findings.posterior:
-            fitting = task.plan.prior, task.segment, waveform
+            fitting = task.plan.prior, task.segment, family
             ranks = truth_ranks(truth, findings.posterior.draws, *fitting)
     summary = summarise(findings, best_snr)
     failed = {name: x["value"] for name, x in summary["checks"].items() if not x["passed"]}

@@ -65,7 +65,7 @@ def to_toml(section: Section) -> str:
             lines += ["", comment, *([_list_item(name, item) for item in value] or [example])]
         elif isinstance(value, Entry):
             lines += [comment, f"{name} = {value.as_toml()}"]
-        elif isinstance(value, tuple):
+        elif isinstance(value, tuple) and name != "orbits":
             lines += [comment, f"{name} = {list(value)}"]
         else:
             lines += [comment, tomli_w.dumps({name: value}).rstrip()]
@@ -118,10 +118,13 @@ def _over_the_models(tables: dict[str, Any], model: Path) -> dict[str, Any]:
 def _with_absolute_paths(settings: Settings, folder: Path) -> Settings:
     """So that the resolved configuration works from anywhere."""
     data, noise = settings.data, settings.noise
-    if data.orbits.lower() in ("from_file", *choices(OrbitModel)):
-        data = data.model_copy(update={"orbits": data.orbits.lower()})
+    if isinstance(data.orbits, tuple):
+        orbits: Any = tuple(_resolved(folder, name) for name in data.orbits)
+    elif data.orbits.lower() in ("from_file", *choices(OrbitModel)):
+        orbits = data.orbits.lower()
     else:
-        data = data.model_copy(update={"orbits": _resolved(folder, data.orbits)})
+        orbits = _resolved(folder, data.orbits)
+    data = data.model_copy(update={"orbits": orbits})
     if noise.table:
         noise = noise.model_copy(update={"table": _resolved(folder, noise.table)})
     return settings.model_copy(update={"data": data, "noise": noise})

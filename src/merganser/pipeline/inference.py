@@ -20,6 +20,7 @@ from merganser.pipeline.planning import Planner
 from merganser.pipeline.run_folder import RunFolder
 from merganser.pipeline.searching import find_events_once, wanted_merger
 from merganser.pipeline.stages import Stopwatch
+from merganser.pipeline.truth import read_sources
 from merganser.progress import Progress, silent
 from merganser.runtime import computing
 
@@ -34,6 +35,7 @@ def infer(
     likelihood: str | None = None,
     waveform: str | None = None,
     model: str | Path | None = None,
+    catalogue: str | Path | None = None,
     device: str | None = None,
     seed: int | None = None,
     simulator: OwnSimulator | None = None,
@@ -43,9 +45,10 @@ def infer(
 ) -> Result:
     """Write the posterior of the loudest merger, of the one near `time`, or of `all`, into `out`.
 
-    The arguments from `time` to `seed` override the configuration. A `cluster` shares out the calls
-    of your own `simulator`, or else the mergers. Bad input raises `InputError`; no source and a
-    failed check are verdicts. The same call resumes an interrupted one.
+    A list of Mojito bricks is summed. A `catalogue` is only drawn over the result. The other
+    arguments from `time` to `seed` override the configuration. A `cluster` shares out the calls of
+    your own `simulator`, or else the mergers. Bad input raises `InputError`; no source and a failed
+    check are verdicts. The same call resumes an interrupted one.
 
     >>> result = infer("spritz.h5", "runs/spritz")
     >>> result.verdict, result.posterior["chirp_mass"].median()
@@ -55,10 +58,11 @@ def infer(
     overrides = {"likelihood": likelihood, "waveform": waveform, "device": device, "seed": seed}
     stopwatch = Stopwatch(progress)
     settings = load_settings(config, merger="all" if all else time, model=model, **overrides)
+    sources = None if catalogue is None else read_sources(catalogue)
     detections = load_detections(data, settings)
     with computing(settings.device), workers(cluster, settings.device) as spread:
         planner = Planner.checked(detections, settings, simulator, spread)
-        with RunFolder.opened(Path(out), force, data, planner, stopwatch) as folder:
+        with RunFolder.opened(Path(out), force, data, sources, planner, stopwatch) as folder:
             return _run(planner, folder, in_turn if simulator else spread)
 
 

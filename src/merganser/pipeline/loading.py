@@ -6,22 +6,23 @@ from pathlib import Path
 from scipy.constants import day as DAY
 
 from merganser.data.conditioning import Band
-from merganser.data.formats import Data, open_data
-from merganser.data.mojito import read_orbit_file
+from merganser.data.formats import ORBIT_MARGIN, Data, OpenData, open_data
+from merganser.data.orbit_files import read_orbits
 from merganser.data.recording import Interval, Recording
 from merganser.data.rows import working_grid
-from merganser.data.screening import screen
+from merganser.data.screening import cut_transients, screen, usable_band
 from merganser.data.tables import read_spectrum
 from merganser.detection.detections import REACH, Detections, Setup
 from merganser.detection.matched_filter import CHUNK
 from merganser.errors import InputError
 from merganser.inference.problem import Effort
 from merganser.likelihood.noise_models import GlitchPopulation
-from merganser.lisa.approximants import WAVEFORMS
+from merganser.lisa.approximants import WAVEFORMS, waveform_named
 from merganser.lisa.ephemeris import AnalyticOrbits, Ephemeris
-from merganser.lisa.instrument import Generation, Instrument
-from merganser.lisa.noise import Spectrum
+from merganser.lisa.instrument import Generation, Instrument, NoiseLevels
+from merganser.lisa.noise import Spectra, Spectrum
 from merganser.lisa.signal import Span
+from merganser.lisa.waveform import Waveform
 from merganser.neural.surrogate import Architecture
 from merganser.parameters.aligned_spin import SOURCE
 from merganser.parameters.prior import Prior
@@ -39,10 +40,33 @@ def load_detections(data: Data, settings: Settings) -> Detections:
     """Read as much of the data as the job needs, and screen it. Nothing is found in it yet."""
     options = settings.data
     generation, orbits = GENERATIONS.get(options.tdi_generation), orbits_of(options.orbits)
-    with open_data(data, generation, orbits) as file:
+    with open_data(data, generation, orbits, noise_levels=levels_of(settings)) as file:
         extent, wanted = _times_needed(working_grid(file.span), settings)
+        _check_orbits_reach(file.instrument, settings.merger)
         recording = file.read(*wanted)
-    return detections_of(recording, settings, extent)
+        spectra = _own_spectra(file, recording.span, settings)
+    transients = cut_transients(recording)
+    detections = detections_of(recording, settings, extent, spectra)
+    detections.transients = transients
+    return detections
+
+
+def _check_orbits_reach(instrument: Instrument, merger: str | float) -> None:
+    if (
+        not isinstance(merger, str)
+        and merger > (last := instrument.orbits.coverage[1]) + ORBIT_MARGIN
+    ):
+        raise InputError(
+            f"The orbits end at {last:.0f} s, before --time {merger:.0f}. Set [data] orbits to "
+            "longer ones."
+        )
+
+
+def _own_spectra(file: OpenData, span: Span, settings: Settings) -> Spectra | None:
+    if settings.noise.model != "from_file" or not file.contents.spectra:
+        return None
+    band = usable_band(settings.data.band, span.cadence)
+    return file.contents.spectra(file.instrument, span, band)
 
 
 def _times_needed(span: Span, settings: Settings) -> tuple[Interval, Interval]:
@@ -66,13 +90,16 @@ def _times_needed(span: Span, settings: Settings) -> tuple[Interval, Interval]:
 
 
 def detections_of(
-    recording: Recording, settings: Settings, extent: Interval | None = None
+    recording: Recording,
+    settings: Settings,
+    extent: Interval | None = None,
+    spectra: Spectra | None = None,
 ) -> Detections:
     options, noise = settings.data, settings.noise
     band = screen(recording, options.band, needs_noise=noise.model == "estimated")
     if (channels := len(options.channels)) > len(recording.channels):
         raise InputError('The data have no T channel. Set [data] channels = "AE".')
-    spectrum = spectrum_of(settings, recording.instrument, band)
+    spectrum = spectra or spectrum_of(settings, recording.instrument, band)
     window = options.before_merger + min(options.after_merger, 0), max(options.after_merger, 0)
     setup = Setup(band, *window, spectrum, channels, WAVEFORMS.get(settings.waveform))
     detections = Detections(recording, setup, extent)
@@ -87,9 +114,30 @@ def detections_of(
 
 def spectrum_of(settings: Settings, instrument: Instrument, band: Band) -> Spectrum | None:
     """Nothing, if it is to be estimated."""
+    if settings.noise.model == "from_file":
+        raise InputError(
+            '[noise] model = "from_file" needs Mojito data with noise_estimates. Add the noise '
+            "brick, or choose another model."
+        )
     if table := settings.noise.table:
         return read_spectrum(Path(table), instrument, band, len(settings.data.channels))
     return None if settings.noise.model == "estimated" else Spectrum(instrument)
+
+
+def families_of(settings: Settings) -> tuple[Waveform, ...]:
+    """Those that a posterior may be of."""
+    if settings.waveform == "auto":
+        return tuple(WAVEFORMS.values())
+    if (waveform := waveform_named(settings.waveform)).slow:
+        raise InputError(
+            f"LAL makes {waveform.name} only on a whole grid, which is too slow for a posterior. "
+            "`simulate` takes it. Choose another --waveform here, or auto."
+        )
+    return (waveform,)
+
+
+def levels_of(settings: Settings) -> NoiseLevels | None:
+    return None if settings.noise.levels == "from_file" else settings.noise.levels
 
 
 def merger_times(detections: Detections, settings: Settings) -> Interval:
@@ -139,14 +187,15 @@ def population_of(noise: NoiseSettings) -> GlitchPopulation | None:
     )
 
 
-def orbits_of(setting: str) -> Ephemeris | None:
+def orbits_of(setting: str | tuple[str, ...]) -> Ephemeris | None:
     match setting:
         case "from_file":
             return None
         case "keplerian" | "equal_armlength":
             return AnalyticOrbits(setting)
-        case _ if not Path(setting).is_file():
-            raise InputError(
-                f'[data] orbits must be "keplerian", "equal_armlength" or a file, not {setting}.'
-            )
-    return read_orbit_file(Path(setting))
+    paths = [Path(name) for name in ([setting] if isinstance(setting, str) else setting)]
+    if absent := [path for path in paths if not path.exists()]:
+        raise InputError(
+            f'[data] orbits must be "keplerian", "equal_armlength" or a file, not {absent[0]}.'
+        )
+    return read_orbits(paths)

@@ -8,14 +8,15 @@ import numpy as np
 from merganser.data.segment import Segment
 from merganser.detection.detections import Detections, Merger
 from merganser.errors import InputError
+from merganser.inference.families import analyse_merger
 from merganser.inference.findings import Findings
-from merganser.inference.merger import Plan, analyse_merger
+from merganser.inference.merger import Plan
 from merganser.inference.own_simulator import OwnSimulator
 from merganser.inference.remedies import Budget
 from merganser.likelihood.noise_models import OffSource
 from merganser.maximize.multistart import Fit
 from merganser.parallel import Spread, in_turn
-from merganser.pipeline.loading import effort_of, merger_times, population_of, prior_of
+from merganser.pipeline.loading import effort_of, families_of, merger_times, population_of, prior_of
 from merganser.pipeline.settings import Settings
 from merganser.pipeline.stored_model import covering_model
 from merganser.progress import Keep, Progress, forget
@@ -57,7 +58,11 @@ class Planner:
             raise InputError("A model covers one epoch, so it cannot take --all. Give one of them.")
         prior = prior_of(settings.prior, merger_times(detections, settings))
         effort, budget = effort_of(settings), Budget(rounds=settings.training.max_rounds)
-        plan = Plan(prior, effort, budget, model=covering_model(settings, detections))
+        families = families_of(settings)
+        if len(families) > 1 and (own or settings.noise.learn != "nothing"):
+            families = ()  # With no exact evidence to weigh, the search's family stays.
+        model = covering_model(settings, detections)
+        plan = Plan(prior, effort, budget, model=model, families=families)
         if own is not None:
             _check_own(own, settings)
             design = effort.architecture.design

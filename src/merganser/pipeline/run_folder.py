@@ -9,9 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from merganser.data.formats import Data
+from merganser.data.formats import Data, paths_of
 from merganser.detection.detections import REACH
 from merganser.inference.findings import Findings
+from merganser.lisa.approximants import waveform_named
+from merganser.lisa.clock import utc
 from merganser.lisa.source import Source
 from merganser.output.checkpoints import Checkpoints, discard_checkpoints
 from merganser.output.diagnostics import diagnose
@@ -25,7 +27,7 @@ from merganser.output.summary import describe_prior, summarise, versions
 from merganser.pipeline.configuration import to_toml
 from merganser.pipeline.planning import Planner, Task
 from merganser.pipeline.stages import Stopwatch
-from merganser.pipeline.truth import find_truth
+from merganser.pipeline.truth import NOT_LISTED, find_truth, own_sources
 from merganser.runtime import platform
 
 FILES = (
@@ -38,7 +40,6 @@ FILES = (
     "report.html",
     "summary.json",
 )
-MOVED = "IMRPhenomD left higher modes in the residual, so the run moved to IMRPhenomHM."
 #: A job that was interrupted between these two marks has left some of its own files.
 WRITING, WRITTEN = "writing", "written"
 
@@ -51,17 +52,24 @@ class RunFolder:
     keep: Checkpoints
     force: bool
     data: Data
+    catalogue: list[Source] | None
     planner: Planner
     stopwatch: Stopwatch
 
     @classmethod
     @contextmanager
     def opened(
-        cls, path: Path, force: bool, data: Data, planner: Planner, stopwatch: Stopwatch
+        cls,
+        path: Path,
+        force: bool,
+        data: Data,
+        catalogue: list[Source] | None,
+        planner: Planner,
+        stopwatch: Stopwatch,
     ) -> Iterator[Self]:
         """Locked. The checkpoints go when the block succeeds."""
         keep = Checkpoints.of_job(path, *_inputs(planner))
-        folder = cls(path, keep, force, data, planner, stopwatch)
+        folder = cls(path, keep, force, data, catalogue, planner, stopwatch)
         with claimed(path):
             folder.refuse_to_overwrite()
             if keep.folder.exists():
@@ -82,8 +90,10 @@ class RunFolder:
 
     def write_merger(self, task: Task, findings: Findings, templates: int) -> Result:
         self.stopwatch("write", 0.0)
+        task = replace(task, fit=findings.fit or task.fit)
         segment, posterior, signal = task.segment, findings.posterior, task.fit.signal(task.segment)
-        result = Result(self.path, summarise(findings, task.fit.snr) | self._setting(task))
+        summary, truth = summarise(findings, task.fit.snr) | self._setting(task), None
+        result = Result(self.path, summary | _dates(summary, segment.instrument.epoch))
         files: dict[str, BytesIO] = {"spectrum.csv": BytesIO()}
         write_spectrum(files["spectrum.csv"], segment)
         if findings.model:
@@ -92,12 +102,18 @@ class RunFolder:
         if posterior:
             row = int(posterior.draws.statistics["log_likelihood_ratio"].argmax())
             best = Source.of(posterior.draws.variables).take(row)
-            signal = segment.signal(best, task.fit.waveform)
+            signal = segment.signal(
+                best, waveform_named(posterior.draws.statistics["waveform"][row])
+            )
             tree = as_tree(posterior, result.verdict)
             files["posterior.nc"] = BytesIO(tree.to_netcdf(engine="h5netcdf"))
             draws, statistics = (tree[name].to_dataset() for name in ("posterior", "sample_stats"))
             result = replace(result, posterior=draws, sample_stats=statistics)
-        truth = find_truth(self.data, task, posterior.draws) if posterior else None
+            sources = self.catalogue or own_sources(self.data)
+            truth = find_truth(
+                sources, posterior.draws, task.plan.prior, segment, task.fit.waveform
+            )
+            result.summary["notes"] += [NOT_LISTED] * bool(self.catalogue and not truth)
         diagnostics = diagnose(segment, signal, findings, truth)
         files["diagnostics.nc"] = BytesIO(diagnostics.to_netcdf(engine="h5netcdf"))
         return self.write(replace(result, diagnostics=diagnostics), templates, files)
@@ -114,7 +130,7 @@ class RunFolder:
             stage_seconds=dict(self.stopwatch.seconds),
             versions=versions(),
         )
-        title = Path(self.data).name if isinstance(self.data, str | Path) else "Arrays"
+        title = " + ".join(path.name for path in paths_of(self.data)) or "Arrays"
         self.refuse_to_overwrite()
         self.keep.mark(WRITING)
         with staged(self.path, FILES, force=True) as staging:
@@ -140,9 +156,13 @@ class RunFolder:
             "time": fit.arrival,
             "window": [span.start, span.end],
             "waveform": fit.waveform.name,
-            "notes": [MOVED] * (not detections.setup.waveform and bool(fit.waveform.higher_modes)),
             "prior": describe_prior(task.plan.prior),
         }
+
+
+def _dates(summary: dict[str, Any], epoch: str) -> dict[str, Any]:
+    times = summary["parameters"].get("coalescence_time") if epoch else None
+    return {"coalescence_utc": times and {name: utc(epoch, time) for name, time in times.items()}}
 
 
 def _inputs(planner: Planner) -> list[Any]:
@@ -154,6 +174,9 @@ def _inputs(planner: Planner) -> list[Any]:
         *instrument.orbits.at(np.linspace(span.start, span.end)),
     ]
     arrays += [detections.setup.spectrum.log_ratio] if detections.setup.spectrum else []
-    texts = to_toml(settings), str((span, detections.extent, instrument.generation, platform()))
+    texts = (
+        to_toml(settings),
+        str((span, detections.extent, instrument.generation, instrument.noise_levels, platform())),
+    )
     model = [Path(settings.model).read_bytes()] if settings.model else []
     return [*map(np.ascontiguousarray, arrays), *(text.encode() for text in texts), *model]

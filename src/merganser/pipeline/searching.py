@@ -90,7 +90,8 @@ def find_events(
         # A merger just after the end leaves its inspiral in the data.
         end += 0.9 * LONGEST_TEMPLATE
     progress("search", 0.0)
-    subtraction = IterativeSubtraction(detections, search_prior_of(settings.prior, times), bank)
+    prior, expected = search_prior_of(settings.prior, times), population_of(settings.noise)
+    subtraction = IterativeSubtraction(detections, prior, bank, expected)
     time_left = (times[1] - span.end) / 2
     # A loud inspiral would pass for glitches, and a loud glitch would hide a weak inspiral.
     if early:
@@ -98,7 +99,7 @@ def find_events(
     subtraction.run(start, end, progress)
     if early and not choose_merger(detections, time):
         subtraction.seek_inspiral(time_left)
-    refit_all(detections, population_of(settings.noise), progress)
+    refit_all(detections, expected, progress)
     return Searched(subtraction.best_snr, subtraction.filter.templates)
 
 

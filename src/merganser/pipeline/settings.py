@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -18,8 +19,9 @@ from pydantic import (
 
 from merganser.annotations import choices
 from merganser.inference.problem import Likelihood
-from merganser.lisa.approximants import WAVEFORMS
+from merganser.lisa.approximants import WAVEFORMS, waveform_names
 from merganser.lisa.ephemeris import OrbitModel
+from merganser.lisa.instrument import NoiseLevels
 from merganser.neural.surrogate import HIGHEST_DEGREE, Design
 from merganser.parameters.prior import ISOTROPIC, Shape
 from merganser.pipeline.limits import Entry, Limits, read_entry
@@ -60,6 +62,13 @@ class Section(BaseModel):
         return words.get(value.lower(), value) if isinstance(value, str) else value
 
 
+def _orbits(value: Any) -> str | tuple[str, ...]:
+    names = value if isinstance(value, list | tuple) else [value]
+    if not (names and all(isinstance(name, str | Path) for name in names)):
+        raise ValueError("must be a name, a path, or a list of three OEM files")
+    return tuple(map(str, names)) if names is value else str(value)
+
+
 class DataSettings(Section):
     band: Annotated[Pair, _between(2e-5, 0.045, "Hz")] = (1e-4, 0.029)
     """The frequencies to analyse (Hz)."""
@@ -71,8 +80,8 @@ class DataSettings(Section):
     """The TDI channels in the likelihood: "AE" or "AET"."""
     tdi_generation: Literal["from_file", 1.5, 2] = "from_file"  # type: ignore[valid-type]
     """1.5 or 2. Text tables and arrays need it."""
-    orbits: str = "from_file"
-    """Either "keplerian", "equal_armlength" or a lisaorbits file. Tables and arrays need it."""
+    orbits: Annotated[str | tuple[str, ...], PlainValidator(_orbits)] = "from_file"
+    """For data without orbits: "keplerian", "equal_armlength", a file, or three OEM files."""
 
     @model_validator(mode="after")
     def _window_and_band_are_wide_enough(self) -> Self:
@@ -85,8 +94,10 @@ class DataSettings(Section):
 
 
 class NoiseSettings(Section):
-    model: Literal["estimated", "analytic", "table"] = "estimated"
-    """The spectrum: "estimated" from the data, the LDC's "analytic" instrument, or your "table"."""
+    model: Literal["estimated", "analytic", "from_file", "table"] = "estimated"
+    """The spectrum: "estimated", "analytic", Mojito's estimates "from_file", or your "table"."""
+    levels: Literal["from_file"] | NoiseLevels = "from_file"
+    """The analytic instrument: "mojito", or "ldc", which simulations and tables have by default."""
     table: str = ""
     """A text file: frequency (Hz), then the one-sided spectral density of A and E, or of each."""
     learn: Literal["nothing", "glitches", "off_source"] = "nothing"
@@ -285,6 +296,13 @@ class CalibrationSettings(Section):
     """Their rise time and their fall time (s), each log-uniform."""
 
 
+def _waveform(value: Any) -> str:
+    names = {name.lower(): name for name in ["auto", *waveform_names()]}
+    if not (isinstance(value, str) and value.lower() in names):
+        raise ValueError(f"must be auto, {', '.join(WAVEFORMS)} or another of LAL's approximants")
+    return names[value.lower()]
+
+
 class Settings(Section):
     """The whole of a TOML configuration."""
 
@@ -292,8 +310,8 @@ class Settings(Section):
     """The version of this file's format."""
     seed: Annotated[Whole, _between(0, 2**63 - 1, "a whole number")] = 0
     """Seeds every random draw."""
-    waveform: Literal["auto", *WAVEFORMS] = "auto"  # type: ignore[valid-type]
-    """IMRPhenomD, HM, XAS or XHM. "auto" is IMRPhenomD, or IMRPhenomHM if higher modes show."""
+    waveform: Annotated[str, PlainValidator(_waveform)] = "auto"
+    """A LAL approximant. "auto" weighs IMRPhenomD, HM, XAS, XHM and THM by their evidence."""
     likelihood: Likelihood = "neural"
     """What the chains sample: "neural", or "exact" for the slower classical baseline."""
     model: str = ""

@@ -12,7 +12,7 @@ from merganser.data.formats import open_data
 from merganser.data.ldc import read_approximant, read_catalogue, write_ldc
 from merganser.data.rows import MAX_SAMPLES
 from merganser.errors import InputError
-from merganser.lisa.approximants import PHENOM_D, WAVEFORMS
+from merganser.lisa.approximants import PHENOM_D, waveform_named, waveform_names
 from merganser.lisa.ephemeris import AnalyticOrbits
 from merganser.lisa.glitch import Glitch, add_glitch
 from merganser.lisa.instrument import Instrument
@@ -22,7 +22,7 @@ from merganser.lisa.source import Source
 from merganser.lisa.waveform import Waveform
 from merganser.output.folder import new_file
 from merganser.pipeline.configuration import Config, load_settings
-from merganser.pipeline.loading import GENERATIONS
+from merganser.pipeline.loading import GENERATIONS, levels_of
 from merganser.pipeline.settings import Settings, SimulationSettings
 from merganser.progress import Progress, silent
 
@@ -49,11 +49,10 @@ def simulate(
     settings, out = load_settings(config, waveform=waveform, seed=seed), Path(out)
     recipe, rng = settings.simulation, np.random.default_rng(settings.seed)
     if like is None:
-        span, instrument = setting_of(recipe)
+        span, instrument = setting_of(settings)
         catalogue = [to_row(Source(**dict(source))) for source in recipe.sources]
     else:
-        span, instrument, catalogue = _from_file(like, recipe)
-    assert isinstance(instrument.orbits, AnalyticOrbits)
+        span, instrument, catalogue = _from_file(like, settings)
     sources = [to_source(row) for row in catalogue]
     model = waveform_of(settings, read_approximant(Path(like)) if like else PHENOM_D.name)
 
@@ -61,8 +60,7 @@ def simulate(
         streams = draw_streams(
             sources, recipe, span, instrument, model, rng if noise else None, progress
         )
-        generation, orbits = instrument.generation, instrument.orbits
-        write_ldc(file, span, generation, orbits, streams, catalogue, model.name)
+        write_ldc(file, span, instrument, streams, catalogue, model.name)
     return out
 
 
@@ -81,6 +79,11 @@ def draw_streams(
     for done, source in enumerate(sources):
         progress("simulate", done / len(sources))
         sky += tdi_signal(source, instrument, span, waveform)
+        if not np.isfinite(sky).all():
+            raise InputError(
+                f"LAL cannot make source {done + 1} with {waveform.name}. Give masses and spins "
+                "within that model's range, or choose another --waveform."
+            )
     for glitch in recipe.glitches:
         add_glitch(artefacts, Glitch(**dict(glitch)), instrument, span)
     for gap in recipe.gaps:
@@ -89,28 +92,30 @@ def draw_streams(
     return {"obs": clean + artefacts, "sky": sky, "clean": clean, "noisefree": sky + artefacts}
 
 
-def setting_of(recipe: SimulationSettings) -> tuple[Span, Instrument]:
+def setting_of(settings: Settings) -> tuple[Span, Instrument]:
+    recipe, levels = settings.simulation, levels_of(settings) or "ldc"
     span = Span(recipe.start, recipe.cadence, round(recipe.duration / recipe.cadence))
-    return span, Instrument(GENERATIONS[recipe.tdi_generation], AnalyticOrbits(recipe.orbits))
+    orbits = AnalyticOrbits(recipe.orbits)
+    return span, Instrument(GENERATIONS[recipe.tdi_generation], orbits, levels)
 
 
 def waveform_of(settings: Settings, automatic: str = PHENOM_D.name) -> Waveform:
     """The waveform to simulate with."""
     name = automatic if settings.waveform == "auto" else settings.waveform
-    if name not in WAVEFORMS:
+    if name not in waveform_names():
         raise InputError(f"The file was made with {name!r}. Choose a --waveform in its place.")
-    return WAVEFORMS[name]
+    return waveform_named(name)
 
 
-def _from_file(like: str | Path, recipe: SimulationSettings) -> tuple[Span, Instrument, list[Row]]:
-    changed = recipe.model_dump(exclude_defaults=True).keys() - {
+def _from_file(like: str | Path, settings: Settings) -> tuple[Span, Instrument, list[Row]]:
+    changed = settings.simulation.model_dump(exclude_defaults=True).keys() - {
         "foreground_years",
         "glitches",
         "gaps",
     }
     if changed:
         raise InputError(f"--like sets [simulation] {min(changed)} itself. Give one or the other.")
-    with open_data(like) as (_, span, instrument):
+    with open_data(like, noise_levels=levels_of(settings)) as (_, span, instrument):
         if not isinstance(instrument.orbits, AnalyticOrbits):
             raise InputError("--like needs a file in the Spritz or Sangria layout.")
     return span, instrument, read_catalogue(Path(like))

@@ -27,7 +27,14 @@ from merganser.parallel import Spread
 from merganser.pipeline.cluster import Cluster, workers
 from merganser.pipeline.configuration import Config, load_settings, to_toml
 from merganser.pipeline.limits import Entry
-from merganser.pipeline.loading import effort_of, orbits_of, population_of, prior_of, spectrum_of
+from merganser.pipeline.loading import (
+    effort_of,
+    families_of,
+    orbits_of,
+    population_of,
+    prior_of,
+    spectrum_of,
+)
 from merganser.pipeline.settings import Settings
 from merganser.pipeline.simulation import setting_of, waveform_of
 from merganser.progress import Progress, silent
@@ -123,7 +130,7 @@ def _resolved(settings: Settings) -> Settings:
         duration = max(recipe.duration, end - start)
         first = recipe.cadence * np.floor((start + end - duration) / 2 / recipe.cadence)
         recipe = recipe.model_copy(update={"start": float(first), "duration": duration})
-    named = {"waveform": waveform_of(settings).name, "simulation": recipe}
+    named = {"waveform": families_of(settings)[0].name, "simulation": recipe}
     return settings.model_copy(update=named)
 
 
@@ -136,8 +143,9 @@ def _window(settings: Settings) -> tuple[float, float]:
 
 
 def _empty_window(settings: Settings) -> Segment:
-    (start, end), (span, instrument) = _window(settings), setting_of(settings.simulation)
-    instrument = replace(instrument, orbits=orbits_of(settings.data.orbits) or instrument.orbits)
+    (start, end), (span, instrument) = _window(settings), setting_of(settings)
+    orbits = orbits_of(settings.data.orbits) or instrument.orbits
+    instrument = replace(instrument, orbits=orbits.during(start, end))
     cadence, channels = span.cadence * decimation(span.cadence)[0], len(settings.data.channels)
     span = Span(start, cadence, round((end - start) / cadence))
     band = usable_band(settings.data.band, cadence)

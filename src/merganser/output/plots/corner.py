@@ -139,5 +139,6 @@ def _legend(result: Result, scales: list[_Scale]) -> str:
         lines += ["dashed: an axis skips the gap between modes"]
     if result.diagnostics is not None and "truth" in result.diagnostics:
         rank = result.diagnostics["truth_log_likelihood_rank"].item()
-        lines += ["orange: the catalogue's truth", f"it fits better than {rank:.1%} of the draws"]
+        lines += ["orange: the catalogue's truth"]
+        lines += [f"it fits better than {rank:.1%} of the draws"] * (not np.isnan(rank))
     return "\n".join(lines)
