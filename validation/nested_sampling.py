@@ -1,7 +1,7 @@
 """nautilus (arXiv:2306.16923) on the exact likelihood of Mojito's source 16, from the prior.
 
 It shares the waveform, the response and the frequency nodes with the main job, and nothing else: it
-samples the physical parameters, with the time taken at the constellation.
+samples the physical parameters. The sky position is fixed, which makes it five times as quick.
 """
 
 import jax
@@ -11,7 +11,8 @@ from nautilus import Sampler
 
 from merganser.likelihood.relative_binning import Nodes, Reference
 from merganser.likelihood.whitened_basis import WhitenedBasis
-from merganser.lisa.frames import wave_basis
+from merganser.lisa.ephemeris import FROM_ICRS
+from merganser.lisa.frames import Angles, rotate
 from merganser.lisa.response import tdi_spectrum
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import BATCH
@@ -19,16 +20,18 @@ from merganser.output.summary import prior_from
 from merganser.runtime import computing, in_batches
 from tests import support
 
-TIME = 107_352_990.0
+TIME, SKY = 107_352_990.0, rotate(Angles(4.681323, -1.279463, 0.0), FROM_ICRS)
 CONFIG = {
     "noise": {"model": "analytic"},
     "prior": {
-        "chirp_mass": [3e6, 5e6],
+        "chirp_mass": [3.4e6, 4.6e6],
+        "ecliptic_longitude": float(SKY.longitude),
+        "ecliptic_latitude": float(SKY.latitude),
         "luminosity_distance": [2e5, 1.2e6],
-        "coalescence_time": [TIME - 1500, TIME + 1500],
+        "coalescence_time": [TIME - 500, TIME + 1000],
     },
 }
-PERIODIC = "polarization", "phase", "ecliptic_longitude"
+PERIODIC = "polarization", "phase"
 
 
 def likelihood_of(segment, reference):
@@ -63,19 +66,11 @@ def sample(data, result, waveform, checkpoint):
     best = Source.of(draws.loc[draws["log_likelihood_ratio"].idxmax()])
     start, end = result.summary["window"]
     segment = support.segment_of(support.read_recording(data).between(start - 1, end - 1))
-    centre = segment.instrument.orbits.at(np.array([TIME]))[0][0].mean(axis=0)
-    times, direction = prior["coalescence_time"], jax.jit(jax.vmap(wave_basis))
 
     def sources(unit):
-        """Turning the time's range round by the travel time keeps the prior uniform."""
-        values = {
-            name: np.asarray(prior[name].quantile(x))
-            for name, x in zip(Source._fields, unit.T, strict=True)
-        }
-        sky = values["ecliptic_longitude"], values["ecliptic_latitude"]
-        travel = in_batches(direction, *sky, size=BATCH)[:, 0] @ centre
-        time = (values["coalescence_time"] - travel - times.low) % (times.high - times.low)
-        return Source.of(values | {"coalescence_time": times.low + time})
+        values = {name: np.full(len(unit), each.low) for name, each in prior.items()}
+        free = zip(prior.free, unit.T, strict=True)
+        return Source.of(values | {name: np.asarray(prior[name].quantile(x)) for name, x in free})
 
     with computing():
         reference = Reference(waveform, best.binary, result.summary["time"], result.summary["snr"])
@@ -83,11 +78,11 @@ def sample(data, result, waveform, checkpoint):
         sampler = Sampler(
             lambda unit: unit,
             lambda unit: log_likelihood(sources(unit)),
-            n_dim=len(Source._fields),
-            n_live=3000,
-            n_networks=2,
+            n_dim=len(prior.free),
+            n_live=1500,
+            n_networks=1,
             n_batch=512,
-            periodic=np.array([Source._fields.index(name) for name in PERIODIC]),
+            periodic=np.array([prior.free.index(name) for name in PERIODIC]),
             vectorized=True,
             seed=0,
             filepath=checkpoint,

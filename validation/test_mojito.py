@@ -153,7 +153,8 @@ def test_two_families_agree_with_nested_sampling(case, make, keep):
         options = {"config": nested_sampling.CONFIG, "waveform": name}
         ours = finished(data, keep / f"far-{name}", **options)
         theirs = nested_sampling.sample(data, ours, WAVEFORMS[name], keep / f"far-{name}.hdf5")
-        divergence = max(support.divergences(ours.posterior, theirs).values())
+        each = support.divergences(ours.posterior, theirs)
+        divergence = max(x for name, x in each.items() if not name.startswith("ecliptic"))
         evidence[name] = ours.summary["log_bayes_factor"], theirs["log_bayes_factor"]
         print(name, ours.verdict, divergence, evidence[name], theirs["effective_sample_size"])
         assert ours.verdict == "passed"

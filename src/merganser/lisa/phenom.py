@@ -19,6 +19,7 @@ from merganser.lisa.source import Binary
 from merganser.lisa.waveform import Strain
 
 HM_MODES = ((2, 1), (3, 3), (3, 2), (4, 4), (4, 3))
+POLE_WIDTH = 0.06
 
 
 def phenom_d(binary: Binary, frequency: Float[Array, " n"]) -> Strain:
@@ -65,7 +66,24 @@ def phenom_hm(binary: Binary, frequency: Float[Array, "5 n"]) -> Strain:
             (own_slope - slope) / (2 * np.pi),
         )
 
-    return jax.vmap(mode)(frequency, *np.array(HM_MODES).T)
+    strain = jax.vmap(mode)(frequency, *np.array(HM_MODES).T)
+    amplitude = (
+        jnp.asarray(strain.amplitude).at[0].multiply(_without_pole(frequency[0] * mass, theta))
+    )
+    return strain._replace(amplitude=amplitude)
+
+
+def _without_pole(frequency: Float[Array, " n"], theta: Float[Array, " 4"]) -> Float[Array, " n"]:
+    """The (2,1) amplitude is divided by a post-Newtonian series, which this keeps from zero.
+
+    At equal masses and unequal spins that series vanishes near M f = 0.15. The spike there is no
+    part of a real signal, and too narrow for any nodes.
+    """
+    series, leading = (
+        HM.IMRPhenomHMOnePointFiveSpinPN(2 * m * frequency, 2, m, *theta) for m in (1, 2)
+    )
+    last_term = np.sqrt(2) / 6 * (theta[2] - theta[3]) * (4 * np.pi * frequency) ** (4 / 3)
+    return (1 + (POLE_WIDTH * last_term * leading / (series + 1e-30)) ** 4) ** -0.25
 
 
 def ringdown(binary: Binary) -> Float[Array, " 2"]:
