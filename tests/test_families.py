@@ -1,19 +1,63 @@
 """Waveform families are weighed and mixed, and a named one that does not fit is blamed."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import special
 
+from merganser.inference.checks import at_least
 from merganser.inference.families import analyse_merger
+from merganser.inference.findings import Findings
 from merganser.inference.merger import Plan
-from merganser.inference.problem import Effort
+from merganser.inference.model_averaging import Family, average
+from merganser.inference.posterior import Posterior, mixing_checks
+from merganser.inference.problem import Draws, Effort
 from merganser.lisa.approximants import PHENOM_D, PHENOM_HM, PHENOM_XAS
+from merganser.parameters.space import Parameter, ParameterSpace
+from merganser.sampling.diagnostics import convergence
 from tests import support
 from tests.support import DAY, SOURCE, record, segment_of
 
 PLAN = Plan(support.default_prior(DAY), Effort(effective_samples=1000, chains=32))
+
+
+def test_a_family_that_fails_counts_only_if_it_has_weight(rng):
+    """The two posteriors are unit Gaussians, 10 apart."""
+    space = ParameterSpace((Parameter("phase", "extrinsic"),))
+    angles = dict.fromkeys(("constellation_longitude", "constellation_latitude"), np.ones(4096))
+
+    def family(waveform, mean, evidence, efficiency):
+        phase = mean + rng.standard_normal(4096)
+        draws = Draws(space, {"phase": phase} | angles, {"log_likelihood_ratio": -(phase**2)})
+        mixing = convergence(phase.reshape(16, -1, 1))
+        posterior = Posterior(16, draws, mixing, 0 * phase, None, 0, None, 0, 0, 0, evidence, 0.01)
+        checks = [at_least("efficiency", efficiency, 0.9, "Poor."), *mixing_checks(mixing, 1000)]
+        findings = Findings(
+            checks, posterior, stopped_by="attempts" if efficiency < 0.9 else "checks_passed"
+        )
+        return Family(SimpleNamespace(waveform=waveform, gain=200.0), 0.0, findings)
+
+    dropped = Family(SimpleNamespace(waveform=PHENOM_HM, gain=100.0))
+    for odds, verdict in [(3, "failed"), (500, "passed")]:
+        families = [
+            family(PHENOM_XAS, 10, 7.0, 0.5),
+            family(PHENOM_D, 0, 7 + np.log(odds), 1),
+            dropped,
+        ]
+        findings = average(families, 1000, rng)
+        assert (findings.verdict, findings.fit.waveform) == (verdict, PHENOM_D)
+        assert findings.reasons == ["IMRPhenomXAS: Poor."] * (verdict == "failed")
+        assert [x.weight for x in findings.waveforms] == pytest.approx(
+            np.array([odds, 1, 0]) / (odds + 1)
+        )
+        assert findings.posterior.log_bayes_factor == pytest.approx(7 + np.log((odds + 1) / 3))
+        _, variables, statistics = findings.posterior.draws
+        np.testing.assert_array_equal(
+            variables["phase"] > 5, statistics["waveform"] == "IMRPhenomXAS"
+        )
+        assert np.mean(variables["phase"] > 5) == pytest.approx(1 / (odds + 1), abs=0.025)
 
 
 @pytest.mark.slow

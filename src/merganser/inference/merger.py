@@ -89,12 +89,11 @@ def refine_merger(
     segment: Segment,
     fit: Fit,
     plan: Plan,
-    calls: Calls,
     steps: Steps,
     found: MergerProblem | None = None,
 ) -> Findings:
     """The posterior in a fit's own family, its checks, and its model. Its peaks may be `found`."""
-    budget = replace(plan.budget, fineness=1) if plan.model else plan.budget
+    budget, calls = replace(plan.budget, fineness=1) if plan.model else plan.budget, Calls()
 
     def find(effort: Effort, steps: Steps) -> MergerProblem:
         if found and effort == plan.effort:
