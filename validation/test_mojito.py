@@ -20,7 +20,7 @@ from validation import nested_sampling
 from validation.mojito_cases import truth_of, truth_quantiles, worst_sigma, write_case
 
 #: SEED in the environment gives another campaign.
-SEED, SOURCES = int(os.environ.get("SEED", 20270108)), 20
+SEED, SOURCES = int(os.environ.get("SEED", 20270110)), 20
 MAKER_NEEDS = "lalsuite", "lisagwresponse", "lisaorbits", "mojito", "pytdi"
 
 

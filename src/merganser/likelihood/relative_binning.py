@@ -5,7 +5,7 @@ nodes, times the reference's own waveform, give the signal at every frequency.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -103,8 +103,10 @@ class Nodes:
         ringdowns = [_ringdown(reference.binary, *mode) for mode in each]
         kinks, fades = _kinks(reference, ringdowns), draft._fades(grids, carriers)
         dominant, *others = draft.binning.counts
-        place = partial(_place_nodes, bool(reference.waveform.tail))
-        placed = map(place, grids, fades, ringdowns, kinks, [dominant - 1, *others], strict=True)
+        # The (2,2) mode's tail passes through zeros, which its nodes must follow.
+        tails = np.array([2.0, *[0.6] * len(others)]) * bool(reference.waveform.tail)
+        counts = dominant - 1, *others
+        placed = map(_place_nodes, tails, grids, fades, ringdowns, kinks, counts, strict=True)
         nodes = replace(draft, frequency=np.concatenate([[pivot], *placed]), kinks=np.array(kinks))
         vars(nodes)["_dense_carriers"] = carriers
         return nodes
@@ -231,7 +233,7 @@ def _splines(
 
 
 def _place_nodes(
-    sharp: bool,
+    tail: float,
     frequency: Float[Host, " n"],
     fade: Float[Host, " n"],
     ringdown: float,
@@ -240,14 +242,16 @@ def _place_nodes(
 ) -> Float[Host, " count"]:
     """Even in log frequency, but closer at the ringdown, where ratios vary most.
 
-    A kink falls midway between two nodes. Few are spent well above it, or above a `sharp` ringdown.
+    A kink falls midway between two nodes. Few are spent well above it. A model with a tail has a
+    sharper ringdown instead, and `tail` is the density of its nodes there.
     """
     high = frequency[::-1][np.argmax(fade[::-1] > 1e-6)]
     low = min(frequency[np.argmax(fade > 0.01)], 0.99 * high)
     x = np.linspace(np.log(low), np.log(high), 1000)
-    height, width, end = (8, 0.2, ringdown) if sharp else (3, 0.35, kink)
+    height, width = (8, 0.2) if tail else (3, 0.35)
+    end, beyond = (ringdown, tail) if tail else (kink, 0.3)
     density = 1 + height / (1 + ((x - np.log(ringdown)) / width) ** 2)
-    below = np.cumsum(np.where(x > np.log(1.35 * end), 0.3, 1) * density)
+    below = np.cumsum(np.where(x > np.log(1.35 * end), beyond, 1) * density)
     index = (below - below[0]) / np.ptp(below) * (count - 1)
     if low < kink < high:
         at = np.interp(np.log(kink), x, index)

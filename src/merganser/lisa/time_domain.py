@@ -19,6 +19,7 @@ from jax.scipy.special import ndtr
 from jaxtyping import Complex, Float, Inexact
 
 from merganser.arrays import Array, Host, Scalar
+from merganser.lisa.signal import smooth_step
 from merganser.lisa.source import Mode, phasor
 from merganser.lisa.traced_programs import storable
 from merganser.lisa.waveform import Strain
@@ -34,6 +35,8 @@ BEFORE_MERGER = MERGER[0] + STEP * np.arange(len(MERGER) - LENGTH, 0)
 JOIN = -1000.0, -550.0
 #: In the transform, over the peak of the (2,2) mode in time.
 FAINT = 0.01
+#: Where the higher modes' track stops, and over what range of log frequency.
+REST, REST_WIDTH = 0.04, 0.15
 #: The points of each interpolation, and of each finite difference.
 POINTS, STENCIL = 6, 7
 
@@ -41,7 +44,7 @@ POINTS, STENCIL = 6, 7
 def _tracks() -> tuple[Float[Host, " n"], Host]:
     """The values of 2f/m that a table holds, closest at the ringdown, and their Fourier bins."""
     fine = np.geomspace(2e-5, 0.9, 4000)
-    count = 10 * np.log(fine) + 60 * np.log1p(fine / 0.03)
+    count = 10 * np.log(fine) + 60 * np.log1p(fine / 0.03) + 80 * np.tanh(fine / 0.2)
     bins = np.interp(np.arange(count[0], count[-1]), count, fine) * LENGTH * STEP / 2
     bins = np.unique(np.where(bins > 11, np.round(bins), bins))
     return 2 * bins / (LENGTH * STEP), np.round(bins).astype(int)
@@ -64,12 +67,10 @@ class Series(NamedTuple):
 
 @storable
 class Table(NamedTuple):
-    """A binary's strains at `TRACKS`, each less its leading power law. `mass` is in seconds."""
+    """A binary's total mass (s), and each mode's strain at `TRACKS` over its leading power law."""
 
     mass: Float[Array, ""]
-    phase: Float[Array, " tracks"]
-    time: Complex[Array, "modes tracks"]
-    amplitude: Complex[Array, "modes tracks"]
+    scaled: Strain
 
 
 def transform(modes: tuple[Mode, ...], series: Series, mass: Scalar) -> Table:
@@ -86,38 +87,37 @@ def transform(modes: tuple[Mode, ...], series: Series, mass: Scalar) -> Table:
     amplitude = once((1 - share) * approximate.amplitude + share * exact)
     faint = FAINT * jnp.abs(series.amplitude[0]).max()
     turn = once(jnp.unwrap(once(jnp.angle(amplitude[0]))))
-    phase = approximate.phase - turn
-    amplitude = once(amplitude * phasor(-half * turn))
+    dominant = approximate.phase - turn
+    # In its faint tail the (2,2) phase is erratic, so the other modes' track comes to rest before.
+    resting = ndtr(np.log(TRACKS / REST) / REST_WIDTH)
+    others = dominant + resting * (dominant[np.searchsorted(TRACKS, REST)] - dominant)
+    phase = once(jnp.stack([dominant, *[others] * (len(modes) - 1)]))
+    amplitude = once(amplitude * phasor(half * (phase - approximate.phase)))
     # The complex group delay, which fades to the track's where a mode is too faint to have its own.
     power = amplitude.real**2 + amplitude.imag**2 + faint**2
     own = amplitude.conj() * _slope(amplitude) * (1 / power)
     track = (1 - share) * approximate.time + share * _slope(phase) / (2 * np.pi)
     time = track + own * (0.5j / (np.pi * half))
-    scaled = _scaled(Strain(amplitude, phase, time), TRACKS)
-    return Table(jnp.asarray(mass), scaled.phase, scaled.time, scaled.amplitude)
+    return Table(jnp.asarray(mass), _scaled(Strain(amplitude, phase, time), TRACKS))
 
 
 def dominant_strain(table: Table, frequency: Float[Array, " n"]) -> Strain:
-    strain = _strain(table, table.amplitude[0], table.time[0], 2, frequency)
+    strain = _read(table.mass, Strain(*(rows[0] for rows in table.scaled)), 2, frequency)
     return strain._replace(amplitude=strain.amplitude.real)
 
 
 def higher_strains(
     modes: tuple[Mode, ...], table: Table, frequency: Float[Array, "modes n"]
 ) -> Strain:
-    m = np.array([m for _, m in modes[1:]])
-    return jax.vmap(_strain, (None, 0, 0, 0, 0))(
-        table, table.amplitude[1:], table.time[1:], m, frequency
-    )
+    scaled, m = Strain(*(rows[1:] for rows in table.scaled)), np.array([m for _, m in modes[1:]])
+    return jax.vmap(_read, (None, 0, 0, 0))(table.mass, scaled, m, frequency)
 
 
-def _strain(
-    table: Table, amplitude: Array, time: Array, m: Array | int, frequency: Array
-) -> Strain:
-    track = 2 / m * table.mass * frequency
+def _read(mass: Array, scaled: Strain, m: Array | int, frequency: Array) -> Strain:
+    track = 2 / m * mass * frequency
     read = _interpolation(np.log(TRACKS), jnp.log(track))
-    size, phase, time = _unscaled(Strain(*map(read, (amplitude, table.phase, time))), track)
-    return Strain(table.mass * size, m / 2 * phase, table.mass * time)
+    size, phase, time = _unscaled(Strain(*map(read, scaled)), track)
+    return Strain(mass * size, m / 2 * phase, mass * time)
 
 
 def _stationary_phase(half: Float[Host, "modes 1"], early: Series) -> tuple[Array, Strain]:
@@ -134,7 +134,7 @@ def _late_spectra(modes: tuple[Mode, ...], series: Series) -> Complex[Array, "mo
     near = np.flatnonzero(1.5 * BEFORE_MERGER[0] < KNOTS)
     with jax.ensure_compile_time_eval():
         weights = _interpolation(-np.log(-KNOTS[near]), -np.log(-BEFORE_MERGER))(np.eye(len(near)))
-        fade = ndtr(9.6 * (1.5 * (1 - BEFORE_MERGER / BEFORE_MERGER[0]) - 0.5))
+    fade = smooth_step(BEFORE_MERGER, BEFORE_MERGER[0], BEFORE_MERGER[0] / 3)
 
     def every_step(values: Array, fade: Array | float) -> Array:
         before = values[..., near[0] : len(KNOTS)] @ (weights * fade)
