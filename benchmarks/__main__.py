@@ -19,8 +19,9 @@ def with_peers(part: str, files: list[Path], scratch: Path) -> None:
     from benchmarks import commands, flows, likelihoods, sampling
     from merganser.runtime import computing
 
-    def run(data: Path, **options: str) -> Path:
-        return merganser.infer(data, scratch / data.stem, force=True, **options).folder
+    def run(data: Path, waveform: str = "IMRPhenomD", **options: str) -> Path:
+        out = scratch / data.stem
+        return merganser.infer(data, out, waveform=waveform, force=True, **options).folder
 
     with computing():
         if part == "likelihoods":

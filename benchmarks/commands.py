@@ -38,6 +38,7 @@ INPUTS = {
     "ten times the file": ({}, {"start": -3e6, "duration": 3_456_000}),
     "twenty times the rate": ({}, {"cadence": 0.25}),
 }
+NAMED = "--waveform", "IMRPhenomD"
 LARGER = {
     "window": {"data": {"before_merger": 792_000, "after_merger": 72_000}},
     "simulations": {"training": {"simulations": 40_960}},
@@ -48,9 +49,11 @@ LARGER = {
 def main_job(files: list[Path], scratch: Path) -> None:
     """With a cache of its own. The first file's first warm run follows only another file's."""
     cache = {"XDG_CACHE_HOME": str(scratch / "cache")}
-    _infer(f"{files[-1].stem}, first run ever", files[-1], scratch / "run", **cache)
+    auto = "--waveform", "auto"
+    _infer(f"{files[-1].stem}, first run ever", files[-1], scratch / "run", *auto, **cache)
     for file in files:
-        _infer(file.stem, file, scratch / "run", **cache)
+        _infer(file.stem, file, scratch / "run", *auto, **cache)
+    _infer(f"{files[0].stem}, IMRPhenomD", files[0], scratch / "run", **cache)
     in_one_process(files, scratch)
 
 
@@ -95,7 +98,7 @@ def stored_model(spritz: Path, scratch: Path) -> None:
         cost = run_command("train", "--config", config, "--out", model, "--force")
         _row(f"`train`, {noise} noise", *cost)
         for option, path in {"--model": model, "--config": config}.items():
-            run_command("infer", spritz, "--out", out, "--force", option, path)
+            run_command("infer", spritz, "--out", out, "--force", *NAMED, option, path)
             _infer(f"{noise} noise, `{option}`", spritz, out, option, path)
 
 
@@ -105,8 +108,9 @@ def higher_mode_file(scratch: Path) -> Path:
 
 
 def _infer(name: str, data: Path, out: Path, *options: str | Path, **environment: str) -> None:
+    """With IMRPhenomD, unless a later option names another waveform."""
     (out / "summary.json").unlink(missing_ok=True)
-    cost = run_command("infer", data, "--out", out, "--force", *options, **environment)
+    cost = run_command("infer", data, "--out", out, "--force", *NAMED, *options, **environment)
     summary = json.loads((out / "summary.json").read_text())
     calls, writing = summary["simulator_calls"], summary["stage_seconds"]["write"]
     note = f"{summary['verdict']}, SNR {np.round(summary['snr']):.0f}, {calls:,} calls"

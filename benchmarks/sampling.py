@@ -76,6 +76,8 @@ def _stages(data: Path, scratch: Path, likelihood: str) -> tuple[Counter, dict]:
         seconds[last[0]] += now - last[1]
         last[:] = stage, now
 
-    result = merganser.infer(data, scratch, likelihood=likelihood, force=True, progress=progress)
+    result = merganser.infer(
+        data, scratch, likelihood=likelihood, waveform="IMRPhenomD", force=True, progress=progress
+    )
     assert result.verdict == "passed", result.summary["reasons"]
     return seconds, result.summary

@@ -9,7 +9,7 @@ import merganser
 
 HERE, OUT = Path(__file__).parent, Path("runs/emulator")
 
-merganser.infer(HERE / "spritz-style.h5", OUT, force=True)
+merganser.infer(HERE / "spritz-style.h5", OUT, waveform="IMRPhenomD", force=True)
 model = merganser.load_model(OUT / "model.h5")
 emulator = merganser.WaveformEmulator(model)
 print(f"largest residual SNR² over the region: {emulator.errors().max():.2g}")

@@ -49,7 +49,7 @@ ways = {
 posteriors = Figure(figsize=(16, 9), layout="constrained")
 for row, (title, data) in zip(posteriors.subplots(3, len(SHOWN)), files.items(), strict=True):
     for way, options in ways.items():
-        result = merganser.infer(data, OUT / way, force=True, **options)
+        result = merganser.infer(data, OUT / way, waveform="IMRPhenomD", force=True, **options)
         efficiency = result.summary["importance_efficiency"]
         print(f"{title}, {way}: {result.verdict}, efficiency {efficiency:.2%}")
         assert way == "original" or efficiency > 0.5

@@ -57,7 +57,9 @@ def with_numpyro(model, rng):
 
 recipe = {"simulation": {"duration": 90_000, "sources": [KNOWN | FREE]}}
 data = merganser.simulate(OUT / "data.h5", config=recipe, force=True)
-ours = merganser.infer(data, OUT, config={"prior": KNOWN | RANGES}, force=True)
+ours = merganser.infer(
+    data, OUT, config={"prior": KNOWN | RANGES}, waveform="IMRPhenomD", force=True
+)
 model = merganser.load_model(OUT / "model.h5")
 
 for sample in (with_bilby, with_numpyro):

@@ -28,7 +28,9 @@ FREE = {"chirp_mass": [1.98e6, 2.02e6], "luminosity_distance": [1.9e5, 2.1e5], "
 
 recipe = {"simulation": {"duration": 90_000, "sources": [SOURCE]}}
 data = merganser.simulate(OUT / "data.h5", config=recipe, force=True)
-ours = merganser.infer(data, OUT, config={"prior": SOURCE | FREE}, force=True)
+ours = merganser.infer(
+    data, OUT, config={"prior": SOURCE | FREE}, waveform="IMRPhenomD", force=True
+)
 model = merganser.load_model(OUT / "model.h5")
 
 np.random.seed(0)  # noqa: NPY002 - Eryn takes its randomness from there

@@ -49,7 +49,7 @@ ParameterSpace.__init__ = lambda self, parameters: usual(
     self, tuple(sorted(parameters, key=lambda x: (place.get(x.name, 99), x.name)))
 )
 import merganser
-merganser.infer(*sys.argv[1:])
+merganser.infer(*sys.argv[1:], waveform="IMRPhenomD")
 """
 
 

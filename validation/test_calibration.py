@@ -12,7 +12,7 @@ from merganser.runtime import computing
 
 #: The injections, the most failures, and the settings. SEED in the environment replaces theirs.
 CAMPAIGNS = {
-    "default": (200, 3, {"seed": 20270300}),
+    "dominant_mode": (200, 3, {"seed": 20270300, "waveform": "IMRPhenomD"}),
     "higher_modes": (50, 1, {"seed": 20270502, "waveform": "IMRPhenomHM"}),
     "artefacts": (50, 1, {"seed": 20270402, "config": Path(__file__).with_name("artefacts.toml")}),
 }
@@ -46,9 +46,9 @@ def known(reason):
 @pytest.mark.parametrize(
     ("seed", "waveform", "number"),
     [
-        (20270300, "auto", 94),
+        (20270300, "IMRPhenomD", 94),
         (20270501, "IMRPhenomHM", 26),
-        pytest.param(20270501, "IMRPhenomHM", 2, marks=known("The nodes miss the dense signal.")),
+        (20270501, "IMRPhenomHM", 2),
         pytest.param(20270501, "IMRPhenomHM", 7, marks=known("The chains mix too slowly.")),
     ],
 )

@@ -35,7 +35,8 @@ def test_the_targets_are_met_with_the_truth_inside(name, blind_run, reference):
 
 @pytest.mark.parametrize("name", CLEAN)
 def test_the_neural_posterior_is_the_exact_one(name, blind_run):
-    (neural, first), (exact, second) = blind_run(name), blind_run(name, "exact")
+    runs = (blind_run(name, kind, waveform="IMRPhenomD") for kind in ("neural", "exact"))
+    (neural, first), (exact, second) = runs
     divergence = max(support.divergences(first["posterior"], second["posterior"]).values())
     evidence = [(run["log_bayes_factor"], run["log_bayes_factor_error"]) for run in (neural, exact)]
     print(name, divergence, weights(neural), weights(exact), evidence, exact["wall_seconds"])
@@ -47,7 +48,7 @@ def test_the_neural_posterior_is_the_exact_one(name, blind_run):
 
 
 def test_agreement_with_bbhx_and_eryn(blind_run, reference):
-    summary, tree = blind_run("sangria-style", band=(8e-4, 0.029))
+    summary, tree = blind_run("sangria-style", band=(8e-4, 0.029), waveform="IMRPhenomD")
     theirs = np.genfromtxt(
         reference / "peers/sangria-style.reference.csv", delimiter=",", names=True
     )
@@ -86,9 +87,17 @@ def test_higher_modes_pass_with_the_truth_inside(waveform, blind_run, reference)
     print({key: check["value"] for key, check in summary["checks"].items()}, quantiles)
     assert summary["verdict"] == "passed"
     assert summary["waveform"] == "IMRPhenomHM"
-    assert bool(summary["notes"]) == (waveform is None)
     assert not summary["glitches"]
     assert not support.outside(quantiles)
+
+
+def test_imrphenomd_on_higher_modes_gives_its_posterior_and_the_blame(blind_run):
+    summary, tree = blind_run("spritz-higher-modes", waveform="IMRPhenomD")
+    print(summary["reasons"], {k: v for k, v in summary["checks"].items() if not v["passed"]})
+    assert (summary["verdict"], summary["waveform"]) == ("failed", "IMRPhenomD")
+    assert summary["reasons"][0].startswith("The waveform is the cause")
+    assert not any("Widen" in reason for reason in summary["reasons"])
+    assert tree["posterior"]["chirp_mass"].size >= 10_000
 
 
 @pytest.mark.parametrize(

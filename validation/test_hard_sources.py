@@ -30,7 +30,7 @@ def test_the_posterior_is_the_references(name, keep, tmp_path):
     with computing():
         (truth, recording), theirs = hard_source(name), reference(name, keep)
     data = dict(zip("tXYZ", [SPAN.times, *(TO_AET.T @ recording.channels)], strict=True))
-    result = merganser.infer(data, tmp_path, config=CONFIG)
+    result = merganser.infer(data, tmp_path, config=CONFIG, waveform="IMRPhenomD")
     summary, ours = result.summary, result.posterior
     divergence = support.divergences(ours, theirs)
     weights = np.abs(mode_weights(ours, truth) - mode_weights(theirs, truth)).max()

@@ -13,7 +13,7 @@ DAY = 86400.0
 SOURCE = support.SOURCE._replace(coalescence_time=3 * DAY)
 
 
-def run(folder, source=SOURCE, days=4, waveform=None, time=None, **tables):
+def run(folder, source=SOURCE, days=4, waveform="IMRPhenomD", time=None, **tables):
     """The summary and the draws, after checking that the run passed with the truth inside."""
     recipe = {"simulation": {"duration": days * DAY, "sources": [source._asdict()]}}
     data = merganser.simulate(folder / "data.h5", config=recipe, waveform=waveform, seed=2027)
@@ -35,8 +35,10 @@ def test_a_constant_likelihood(name):
     check(name, np.random.default_rng(1))
 
 
-@pytest.mark.parametrize("waveform", ["IMRPhenomXAS", "IMRPhenomXHM"])
-def test_the_x_models(waveform, tmp_path):
+@pytest.mark.parametrize(
+    "waveform", ["IMRPhenomXAS", "IMRPhenomXHM", "IMRPhenomTHM", "IMRPhenomPv2"]
+)
+def test_other_waveforms(waveform, tmp_path):
     assert run(tmp_path, waveform=waveform)[0]["waveform"] == waveform
 
 
@@ -91,7 +93,7 @@ def test_learned_noise_is_unverified_and_keeps_its_checks(tmp_path):
         tmp_path / "data.h5", config={"simulation": {"sources": [SOURCE._asdict()]}}
     )
     config = {"noise": {"learn": "glitches"}, "sampler": {"effective_samples": 2000}}
-    summary = merganser.infer(data, tmp_path, config=config).summary
+    summary = merganser.infer(data, tmp_path, config=config, waveform="IMRPhenomD").summary
     assert summary["verdict"] == "unverified"
     assert "no exact likelihood" in summary["reasons"][0]
     assert {"learned_noise_gain", "importance_efficiency"} < set(summary["checks"])
