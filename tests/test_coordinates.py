@@ -102,6 +102,7 @@ class PriorAlone(Target):
         return Reparameterizations(self.coordinates)
 
 
+@pytest.mark.slow
 # Each takes a compilation of its own, so the validation checks the others.
 @pytest.mark.parametrize("name", ["shapes", "some fixed"])
 def test_a_constant_likelihood_returns_the_prior_and_an_evidence_of_one(name, rng):

@@ -84,6 +84,7 @@ def test_families_that_the_data_cannot_tell_apart_are_mixed_by_their_evidence(rn
         )
 
 
+@pytest.mark.slow
 def test_a_named_waveform_that_does_not_fit_gives_its_posterior_and_the_blame(rng):
     source = SOURCE._replace(chirp_mass=2e6, mass_ratio=0.3, chi_1=0.7, inclination=1.2)
     segment = segment_of(record([source], rng, waveform=PHENOM_HM))

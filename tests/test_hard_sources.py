@@ -92,6 +92,7 @@ def test_a_posterior_too_wide_for_the_nodes_moves_to_finer_ones(rng, tmp_path):
     assert load_model(tmp_path / "model.h5").simulator.binning == model.simulator.binning
 
 
+@pytest.mark.slow
 def test_higher_modes_are_followed_far_from_the_biased_fit_and_the_nodes_resolve_them(rng):
     source = Source(1.78e6, 0.704, -0.601, 0.797, 1.88e5, 0.675, 1.26, 3.05, 5.27, -0.885, TIME)
     segment = segment_of(record([source], rng, waveform=PHENOM_HM))

@@ -128,6 +128,7 @@ EDGES = [
 ]
 
 
+@pytest.mark.slow
 def test_signals_and_gradients_are_finite_at_the_edges_of_the_prior():
     frequency, orbit = np.geomspace(2e-4, 0.029, 8), SPRITZ.orbit(DAY.start, DAY.end)
 

@@ -77,7 +77,7 @@ def test_a_glitch_is_not_a_merger(snr, width, point, shape, rng):
     ("delay", "snr", "width", "remedy"),
     [
         (-1500, 3000, 10, Gate),
-        (-60, 100, 10, GlitchModel),
+        pytest.param(-60, 100, 10, GlitchModel, marks=pytest.mark.slow),
         pytest.param(-2500, 100, 3000, GlitchModel, marks=pytest.mark.slow),
     ],
 )

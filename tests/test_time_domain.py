@@ -127,7 +127,11 @@ def test_imrphenomthm_has_no_step_where_a_ringdown_rate_is_capped():
 
 @pytest.mark.parametrize(
     ("name", "modes", "slow"),
-    [("IMRPhenomT", 1, True), ("SEOBNRv4HM", 5, True), ("IMRPhenomXPHM", 5, False)],
+    [
+        ("IMRPhenomT", 1, True),
+        pytest.param("SEOBNRv4HM", 5, True, marks=pytest.mark.slow),
+        ("IMRPhenomXPHM", 5, False),
+    ],
 )
 def test_an_approximant_by_name_matches_lal(name, modes, slow):
     waveform = waveform_named(name)
