@@ -13,12 +13,12 @@ environment = @$(2) -c '' 2>/dev/null || { echo "$(2) is missing. Get it with \
 demo: .venv/installed
 	$(BIN)/merganser infer examples/spritz-style.h5 --out runs/demo --force
 
+# mypy takes minutes on one core, so it runs beside the tests.
 test: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/mypy & types=$$!; $(BIN)/pytest --numprocesses 2 --dist loadfile && wait $$types
 
 # REFERENCE is a folder of independent data and results, KEEP a folder for long runs, and ONLY a
 # pytest -k expression; see docs/validation.md.

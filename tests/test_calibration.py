@@ -54,6 +54,7 @@ def test_runs_that_nothing_can_verify_are_judged_by_their_ranks(rng):
     assert (summary["failures"], summary["verdict"]) == (0, "passed")
 
 
+@pytest.mark.slow
 def test_a_campaign_resumes_counts_a_crash_and_guards_its_folder(tmp_path, monkeypatch):
     first = merganser.calibrate(tmp_path, injections=1, config=SHORT, seed=4)
     assert first["runs"][0]["verdict"] == "passed"

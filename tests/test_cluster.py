@@ -22,6 +22,7 @@ def square_but_die_once(marker, item):
     return item**2
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_nothing_and_repeats_nothing(tmp_path):
     local = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
     with local, workers(local.scheduler_address, "auto") as spread:

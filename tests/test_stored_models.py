@@ -26,6 +26,7 @@ CONFIG = {
 TRUTH = support.true_sources(support.SPRITZ_FILE)[0]._replace(luminosity_distance=4e4)
 RECIPE = {"start": 11_430_000, "duration": 108_000, "sources": [TRUTH._asdict()]}
 QUICK = {"sampler": {"effective_samples": 1000, "chains": 32}}
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
