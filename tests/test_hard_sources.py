@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from merganser.detection.detections import Detections, Setup
+from merganser.detection.global_refit import dismiss_echoes
 from merganser.detection.iterative_subtraction import IterativeSubtraction
+from merganser.detection.premerger import find_inspiral
 from merganser.detection.richer_models import with_any_higher_modes
 from merganser.inference.families import analyse_merger
 from merganser.inference.merger import Plan
@@ -146,3 +148,40 @@ def test_a_fit_stuck_below_its_peak_does_not_move_to_higher_modes(rng):
     mended = with_any_higher_modes(segment, stuck)
     assert mended.waveform == PHENOM_D
     assert mended.gain / 2 > segment.log_likelihood(source, PHENOM_D) > stuck.gain / 2 + 100
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_a_weak_neighbour_stays_only_if_the_loud_merger_needs_it(real, rng):
+    other = SOURCE._replace(chirp_mass=2e5, luminosity_distance=8e5, coalescence_time=TIME - 9000)
+    recording = record([SOURCE, other][: 1 + real], rng)
+    segment = segment_of(recording)
+    detections = Detections(recording, Setup(BAND, spectrum=segment.spectrum))
+    detections.subtract(fit_near(SOURCE, segment), segment)
+    detections.subtract(fit_near(other, segment_of(record([other], rng))), segment)
+    assert dismiss_echoes(detections) != real
+    assert len(detections.mergers) == 1 + real
+
+
+def test_fixed_parameters_stay_fixed_and_the_rest_still_fit(rng):
+    segment = segment_of(record([SOURCE], rng))
+    fixed = {x: getattr(SOURCE, x) for x in ("chi_1", "luminosity_distance", "ecliptic_latitude")}
+    peaks = find_peaks(
+        start_at(segment, fit_near(SOURCE, segment), support.default_prior(DAY, **fixed)), rng
+    )
+    top = peaks.simulator(peaks.simulator.coordinates.centre[None])
+    best = top.located.source.take(0)
+    assert {name: getattr(best, name) for name in fixed} == fixed
+    assert (
+        0 < segment.log_likelihood(best, PHENOM_D) - segment.log_likelihood(SOURCE, PHENOM_D) < 20
+    )
+
+
+def test_an_inspiral_is_found_days_before_its_merger(rng):
+    span = Span(1e7, 5.0, 3 * DAY.size)
+    source = SOURCE._replace(luminosity_distance=1e4, coalescence_time=span.end + 2e5)
+    segment = segment_of(record([source], rng, span=span))
+    trigger = find_inspiral(segment, 2.2e5, support.default_prior(span))
+    assert trigger.snr > 0.8 * np.linalg.norm(segment.whiten(segment.signal(source, PHENOM_D)))
+    assert trigger.binary.chirp_mass == pytest.approx(source.chirp_mass, rel=0.15)
+    quiet = replace(segment, recording=record([], rng, span=span))
+    assert find_inspiral(quiet, 2.2e5, support.default_prior(span)).snr < 6.5
