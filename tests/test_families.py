@@ -15,6 +15,7 @@ from merganser.inference.model_averaging import Family, average
 from merganser.inference.posterior import Posterior, mixing_checks
 from merganser.inference.problem import Draws, Effort
 from merganser.lisa.approximants import PHENOM_D, PHENOM_HM, PHENOM_XAS
+from merganser.lisa.source import Source
 from merganser.parameters.space import Parameter, ParameterSpace
 from merganser.sampling.diagnostics import convergence
 from tests import support
@@ -95,3 +96,13 @@ def test_a_named_waveform_that_does_not_fit_gives_its_posterior_and_the_blame(rn
     assert not any("[prior]" in reason or "[noise]" in reason for reason in findings.reasons)
     ratio = findings.posterior.draws.variables["mass_ratio"]
     assert abs(ratio.mean() - source.mass_ratio) > 4 * ratio.std()
+
+
+@pytest.mark.slow
+def test_a_fit_that_moved_to_higher_modes_needlessly_moves_back(rng):
+    time = SOURCE.coalescence_time
+    source = Source(8.39e5, 0.405, -0.762, -0.673, 1.39e5, 2.69, 0.913, 6.24, 0.902, 0.203, time)
+    segment = segment_of(record([source], rng))
+    fit = support.fit_near(source, segment, PHENOM_HM)
+    findings = analyse_merger(segment, fit, replace(PLAN, families=(PHENOM_D, PHENOM_HM)), rng)
+    assert findings.fit.waveform == PHENOM_D

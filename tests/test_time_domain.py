@@ -1,5 +1,8 @@
 """IMRPhenomTHM and LAL's other approximants, against transforms of LAL's own polarisations."""
 
+from dataclasses import replace
+
+import jax
 import lal
 import lalsimulation
 import numpy as np
@@ -7,14 +10,19 @@ import pytest
 from scipy import optimize
 
 from merganser.errors import InputError
+from merganser.likelihood.exact import ExactTarget
 from merganser.lisa.approximants import PHENOM_THM, waveform_named
 from merganser.lisa.lal_approximants import ANCHOR
 from merganser.lisa.phenom_x import MEGAPARSEC, real_sequence
 from merganser.lisa.signal import smooth_step
 from merganser.lisa.source import circular_amplitudes
+from merganser.maximize.levenberg_marquardt import maximize
+from merganser.maximize.multistart import start_at
 from merganser.pipeline.configuration import load_settings
 from merganser.pipeline.loading import families_of
+from merganser.sampling.target import evaluate
 from tests import support
+from tests.support import DAY, SOURCE
 
 #: In units of the total mass.
 FREQUENCY = np.geomspace(0.012, 0.15, 200)
@@ -148,3 +156,24 @@ def test_an_approximant_that_cannot_be_used_is_refused_with_its_cause(capfd):
     ]:
         with pytest.raises(InputError, match=message):
             families_of(load_settings(None, waveform=name))
+
+
+def test_a_model_in_the_time_domain_is_fitted_and_its_fast_likelihood_is_the_dense_one(rng):
+    waveform = PHENOM_THM
+    source = SOURCE._replace(luminosity_distance=2e5)
+    segment = support.segment_of(support.record([source], rng, waveform=waveform))
+    fixed = {name: getattr(source, name) for name in ("mass_ratio", "chi_1", "chi_2")}
+    fit = support.fit_near(source, support.segment_of(support.record([source], rng)))
+    start = start_at(
+        segment, replace(fit, waveform=waveform, source=source), support.default_prior(DAY, **fixed)
+    )
+    simulator = start.simulate.simulator
+    truth = simulator.place(jax.tree.map(np.atleast_1d, source))
+    maxima = maximize(start.simulate, truth)
+    around = maxima.position + 1e-2 * rng.standard_normal((4, truth.shape[1])) / np.array(fit.snr)
+    fast = simulator(around)
+    assert 0 < fast.log_likelihood.max() - segment.log_likelihood(source, waveform) < 20
+    dense = [segment.log_likelihood(fast.located.source.take(row), waveform) for row in range(4)]
+    np.testing.assert_allclose(fast.log_likelihood, dense, atol=0.05)
+    traced = evaluate(ExactTarget(simulator), around).log_likelihood
+    np.testing.assert_allclose(traced, fast.log_likelihood, atol=1e-4)
