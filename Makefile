@@ -18,7 +18,8 @@ test: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(BIN)/mypy & types=$$!; $(BIN)/pytest --numprocesses 2 --dist loadfile && wait $$types
+	$(BIN)/mypy & types=$$!; $(BIN)/pytest --numprocesses 2 --dist loadfile; \
+		tests=$$?; wait $$types && exit $$tests
 
 # REFERENCE is a folder of independent data and results, KEEP a folder for long runs, and ONLY a
 # pytest -k expression; see docs/validation.md.

@@ -12,6 +12,7 @@ import numpy as np
 from merganser.data.hdf5 import opened
 from merganser.data.ldc import read_ldc
 from merganser.data.mojito import open_bricks
+from merganser.data.mojito_catalogue import GROUP
 from merganser.data.orbit_files import disagreement
 from merganser.data.recording import Recording
 from merganser.data.rows import Contents, grid_of, read_rows, working_grid
@@ -116,6 +117,6 @@ def _is_brick(path: Path) -> bool:
     if not h5py.is_hdf5(path):
         return False
     with opened(path) as file:
-        if "Binaries" in file:
+        if GROUP in file:
             raise InputError(f"{path} is a catalogue, not data. Give it to `infer --catalogue`.")
         return "tdis" in file

@@ -149,5 +149,8 @@ class Segment:
 
     def log_likelihood(self, source: Source, waveform: Waveform) -> float:
         """The plain dense (d|h) − (h|h)/2."""
-        template = self.whiten(self.signal(source, waveform))
+        return self.log_likelihood_of(self.signal(source, waveform))
+
+    def log_likelihood_of(self, signal: Float[Host, "channels size"]) -> float:
+        template = self.whiten(signal)
         return float(((self.white - template / 2) * template).sum())

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from merganser.data.bursts import loudest_burst
+from merganser.data.bursts import Burst, loudest_burst
 from merganser.data.glitch_fit import fit_glitch
 from merganser.data.segment import Segment
 from merganser.detection.detections import REACH, Detections, LimitReached, Merger
@@ -62,24 +62,24 @@ def explain_misfit(
         return merger
     segment = detections.around(merger)
     fit = in_a_family_that_fits(segment, merger.fit)
-    # A glitch can lead to the wrong family, so it is also tried under the first.
-    for candidate in [fit, merger.fit][: 1 + (fit is not merger.fit)] * bool(
-        Misfit.of(fit, segment).burst
-    ):
-        if found := _without_glitch(segment, candidate, merger):
+    if burst := Misfit.of(fit, segment).burst:
+        found = _without_glitch(segment, fit, burst, merger)
+        # A glitch can lead to the wrong family, so it is also tried under the first.
+        if not found and fit is not merger.fit and (burst := Misfit.of(merger.fit, segment).burst):
+            found = _without_glitch(segment, merger.fit, burst, merger)
+        if found:
             segment, fit = found
             detections.glitches.append(segment.glitches[-1])
-            break
     if fit is merger.fit:
         return merger
     detections.restore(merger)
     return detections.subtract(fit, segment)
 
 
-def _without_glitch(segment: Segment, fit: Fit, merger: Merger) -> tuple[Segment, Fit] | None:
+def _without_glitch(
+    segment: Segment, fit: Fit, burst: Burst, merger: Merger
+) -> tuple[Segment, Fit] | None:
     """The segment less the burst at a fit's merger, and its new fit, if little is left of it."""
-    if not (burst := Misfit.of(fit, segment).burst):
-        return None
     signal = np.zeros_like(segment.recording.channels)
     signal[:2] = fit.signal(segment)[:2]
     residual = replace(segment, channels=2).plus(replace(segment.recording, channels=-signal))

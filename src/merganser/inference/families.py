@@ -52,7 +52,7 @@ def analyse_merger(
 def _in_each(segment: Segment, fit: Fit, families: Sequence[Waveform]) -> list[Fit]:
     """The best fit in each family, highest first. Only one climbs from the (2,2) mode alone."""
     # Neighbours may have moved since the search's last fit, and the gains must be comparable.
-    fit = replace(fit, gain=2 * segment.log_likelihood(fit.source, fit.waveform))
+    fit = replace(fit, gain=2 * segment.log_likelihood_of(fit.signal(segment)))
     fits, rich = {fit.waveform: fit}, fit
     wanted = [each for each in families if each.higher_modes]
     if wanted and not fit.waveform.higher_modes:
@@ -77,7 +77,7 @@ def _named(segment: Segment, named: Fit, best: Fit, plan: Plan, steps: Steps) ->
 
 
 def _deficit(segment: Segment, named: Fit, best: Fit) -> Check:
-    ours, theirs = (segment.log_likelihood(x.source, x.waveform) for x in (named, best))
+    ours, theirs = (segment.log_likelihood_of(x.signal(segment)) for x in (named, best))
     return at_most(
         "waveform_deficit",
         theirs - ours,

@@ -201,9 +201,9 @@ class CountingSimulator:
     its misfit warrants, so that a poor one ends as soon as a good one does.
     """
 
-    def __init__(self, simulator: Simulator, rough: bool = False, stiffness: float = 1.0) -> None:
+    def __init__(self, simulator: Simulator, rough: bool = False) -> None:
         self.simulator, self.on_device, self.calls = simulator, jax.device_put(simulator), 0
-        self.rough, self.stiffness = rough, stiffness
+        self.rough, self.stiffness = rough, 1.0
 
     def misfit(self, cost: Float[Host, "*rows"]) -> Float[Host, "*rows"]:
         """How far half a squared residual lies above that of noise (nat), if the fit is `rough`."""
