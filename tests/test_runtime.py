@@ -2,6 +2,8 @@
 
 import os
 import pkgutil
+import subprocess
+import sys
 import threading
 
 import jax
@@ -62,3 +64,20 @@ def test_the_fast_cosine_and_sine_are_as_exact_as_their_angle(kind, rng):
     cosine, sine = np.cos(angle.astype(float)), np.sin(angle.astype(float))
     errors = np.abs(np.array([*values, *slopes]) - [cosine, sine, -sine, cosine])
     assert (errors < np.finfo(kind).eps * (40 + 2 * np.abs(angle))).all()
+
+
+def test_a_damaged_cache_is_dropped_with_one_line(tmp_path):
+    code = "import merganser.sampling, jax; print(jax.jit(abs)(-2.0), jax.jit(round)(2.2))"
+
+    def run():
+        options = {"env": os.environ | {"XDG_CACHE_HOME": str(tmp_path)}, "capture_output": True}
+        done = subprocess.run([sys.executable, "-c", code], text=True, check=True, **options)
+        assert done.stdout.startswith("2.0 2")
+        return done.stderr.splitlines()
+
+    assert run() == []
+    for entry in tmp_path.glob("merganser/*-cache"):
+        entry.write_bytes(entry.read_bytes()[:50])
+    (line,) = run()
+    assert "damaged" in line
+    assert run() == []

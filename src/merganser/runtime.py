@@ -1,10 +1,8 @@
 """JAX set-up for the process, and batching at fixed shapes so that compiled code is reused."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Literal
 
 import jax
@@ -13,29 +11,22 @@ from threadpoolctl import threadpool_limits
 
 from merganser.errors import InputError
 from merganser.parallel import threads
+from merganser.program_cache import use_own_cache
 
 type Device = Literal["auto", "cpu", "gpu"]
 #: A GPU takes so many batches at once. Each call costs it far more than each row does.
 GPU_BATCHES = 16
-#: The least recently used programs leave the cache beyond this size (bytes).
-CACHE_SIZE = 2**30
 
 
 def configure_jax() -> None:
     """Set JAX's precision and its cache for the process, before anything compiles.
 
     Signals must be right to 1 part in 10⁵ at times of 10⁷ s. That takes float64, and on a GPU
-    float32 products that keep all their digits, unlike TF32. Compiled code is kept in
-    `$XDG_CACHE_HOME/merganser`, unless JAX has a cache folder already. Its rounding depends on the
-    cores that it was compiled for, so a seed repeats a run only if all of it comes from one cache.
+    float32 products that keep all their digits, unlike TF32.
     """
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_default_matmul_precision", "highest")
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "merganser"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        jax.config.update("jax_compilation_cache_max_size", CACHE_SIZE)
+    use_own_cache()
 
 
 @contextmanager

@@ -1,18 +1,16 @@
 """Traced waveform models on disk. JAX keeps what it compiles, but tracing takes seconds too."""
 
-import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from threading import Lock
 from typing import Any
 
 import jax
 from jax import export
 
+from merganser.program_cache import stored
 from merganser.runtime import platform
 
 _PROGRAMS: dict[str, Callable[..., Any]] = {}
@@ -37,20 +35,10 @@ def call_stored(name: str, function: Callable[..., Any], *arguments: Any) -> Any
 
 
 def _program(key: str, function: Callable[..., Any], shapes: Any) -> export.Exported:
-    if not (name := jax.config.values["jax_compilation_cache_dir"]):
-        return export.export(jax.jit(function))(*shapes)
-    folder = Path(name)
-    # JAX counts a file with this ending towards its cache's limit.
-    path = folder / f"traced-{hashlib.sha256((_code() + key).encode()).hexdigest()}-cache"
-    with suppress(OSError):
-        return export.deserialize(bytearray(path.read_bytes()))
-    program = export.export(jax.jit(function))(*shapes).serialize()
-    with suppress(OSError):  # A cache that cannot be written only costs time.
-        folder.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile(dir=folder, delete=False) as file:
-            file.write(program)
-        Path(file.name).replace(path)
-    return export.deserialize(program)
+    def trace() -> bytearray:
+        return export.export(jax.jit(function))(*shapes).serialize()
+
+    return export.deserialize(stored(_code() + key, trace))
 
 
 @cache
