@@ -3,6 +3,7 @@
 import json
 
 import arviz
+import jax
 import numpy as np
 import pytest
 import xarray as xr
@@ -106,3 +107,20 @@ def test_a_stored_model_still_matches_its_simulator(run, rng):
     exact = model.simulator(points).log_likelihood
     assert np.ptp(exact) > 0.1
     np.testing.assert_allclose(evaluate(model.likelihood, points).log_likelihood, exact, atol=0.1)
+
+
+def test_the_models_likelihood_is_minus_infinity_outside_the_prior(run):
+    model = merganser.load_model(run / "model.h5")
+    inside = {name: x[0] for name, x in model.draw(1, np.random.default_rng(0)).items()}
+    function = jax.jit(model.log_likelihood)
+    assert function(inside | {"phase": inside["phase"] + 2 * np.pi}) == pytest.approx(function(inside))
+    for name, value in [
+        ("chirp_mass", -1.0),
+        ("mass_ratio", 0.0),
+        ("chi_1", 3.0),
+        ("luminosity_distance", 0.0),
+        ("inclination", inside["inclination"] + 2 * np.pi),
+        ("ecliptic_latitude", 2.0),
+        ("phase", np.nan),
+    ]:
+        assert function(inside | {name: np.float64(value)}) == -np.inf

@@ -136,7 +136,8 @@ def test_pandas_reads_the_export_in_both_sets_of_columns(result, tmp_path):
     ours, theirs = (pd.read_csv(tmp_path / name) for name in ("draws.csv", "ldc.csv"))
     np.testing.assert_allclose(ours["mass_1"], result.posterior["mass_1"].values.ravel(), 1e-14)
     with h5py.File(support.SPRITZ_FILE) as file:
-        assert set(theirs) == set(file["sky/cat"].dtype.names)
+        assert set(theirs) == {*file["sky/cat"].dtype.names, "verdict"}
+    assert set(ours["verdict"]) == set(theirs["verdict"]) == {"passed"}
     for row in (0, 5000, 20_000):
         back = np.array(to_source(dict(theirs.loc[row])))
         np.testing.assert_allclose(back, ours.loc[row, list(Source._fields)].tolist(), rtol=1e-9)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from merganser.arrays import Array, Host
 from merganser.lisa import cosmology
@@ -74,6 +74,18 @@ class Marginal(eqx.Module):
         return jnp.where(
             (value >= self.low) & (value <= self.high), self.log_density(value), -jnp.inf
         )
+
+    def holds(self, value: Values) -> Bool[Array, ""]:
+        """Whether a value, or any copy of a periodic one, lies in the range."""
+        if self.isotropic and self.period:
+            return jnp.isfinite(value)
+        value = self.in_range(jnp.asarray(value))
+        return (value >= self.low) & (value <= self.high)
+
+    def nearest(self, value: Values) -> Float[Array, ""]:
+        """A value just inside the range, for any other."""
+        margin = 1e-9 * (self.high - self.low)
+        return jnp.clip(jnp.nan_to_num(self.in_range(value)), self.low + margin, self.high - margin)
 
     def excess(self, value: Values) -> Float[Array, ""]:
         """How far outside the range a value lies, as a share of the range; 0 inside."""

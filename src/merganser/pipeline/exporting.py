@@ -14,12 +14,14 @@ def export(
 ) -> Result:
     """Write the draws of the result in the folder `run` as CSV, and return that result.
 
+    Each row has the verdict, so that no copy of it can lose that.
+
     >>> export("runs/first", "catalogue.csv", columns="ldc")
     """
     if columns.lower() not in COLUMNS:
         raise InputError(f"--columns must be {' or '.join(COLUMNS)}, not {columns!r}.")
     result = load_result(run)
-    table = COLUMNS[columns.lower()](result)
+    table = COLUMNS[columns.lower()](result).assign(verdict=result.verdict)
     with new_file(Path(out), force) as file:
         table.to_csv(file, index=False)
     return result

@@ -105,6 +105,12 @@ class Model(NamedTuple):
 
     def _evaluate(self, parameters: Parameters) -> tuple[Array, Array, Array]:
         """The network's value, the distance into its training region, and whether in the prior."""
-        value, reach, _ = self.likelihood.log_likelihoods(self.position(parameters), sheets=1)
-        in_prior = jnp.all(self.prior.excess(self.source(parameters)._asdict()) == 0)
-        return value[0], jnp.ravel(reach)[0], in_prior
+        values, prior = self.source(parameters)._asdict(), self.prior
+        inside = {name: x.holds(values[name]) for name, x in prior.items()}
+        # Beyond its range a parameter may have no waveform, and then there would be no gradient.
+        values = {
+            name: jnp.where(inside[name], values[name], x.nearest(values[name]))
+            for name, x in prior.items()
+        }
+        value, reach, _ = self.likelihood.log_likelihoods(self.position(values), sheets=1)
+        return value[0], jnp.ravel(reach)[0], jnp.array(list(inside.values())).all()
