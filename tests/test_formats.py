@@ -82,6 +82,25 @@ TEXTS = {
     "windows": TABLE.to_csv(index=False, quoting=1, lineterminator="\r\n"),
     "with notes": TABLE.assign(note="fine").to_csv(index=False),
     "with an index": TABLE.to_csv(),
+    **{
+        header: header + "\n" + TABLE[[*"tXZY"]].to_csv(index=False, header=False, sep=separator)
+        for header, separator in [
+            ("time,X_tdi,Z_tdi,Y_tdi", ","),
+            ("time,TDI-X,TDI-Z,TDI-Y", ","),
+            ("t,chanX,chanZ,chanY", ","),
+            ("Time (s),TDI X,TDI Z,TDI Y", ","),
+            ("Time (s)  TDI X  TDI Z  TDI Y", " "),
+            ("% t X Z Y", " "),
+            ("# t X Z Y", ","),
+            ("# t X Z Y\n# A and E are not included", " "),
+            ("2027-01-05\nt_s;tdi2.x;tdi2.z;tdi2.y", ";"),
+        ]
+    },
+    "joined": TABLE[:99].to_csv(index=False) + TABLE[99:].to_csv(index=False),
+    "joined, with titles": "".join(
+        "Run 2\n# " + part.to_csv(index=False, sep=" ") for part in (TABLE[:1], TABLE[1:])
+    ),
+    "with errors": TABLE.assign(X_error=1.0).to_csv(index=False),
     "A and E": AE.to_csv(index=False),
     "A, E and T": AE.assign(T=EXPECTED.channels[2]).to_csv(index=False),
 }
@@ -102,6 +121,31 @@ def test_a_word_among_the_numbers_is_named(tmp_path):
     (tmp_path / "data.csv").write_text(TEXTS["plain"].replace("11520200.0", "about 11520200"))
     with pytest.raises(InputError, match="'about 11520200' where a number must be"):
         load(tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXTS["plain"].replace("X,Y,Z", "ch1,ch3,ch2"), "under the names t, ch1, ch3, ch2"),
+        (TEXTS["plain"].replace("X,Y,Z", "X,X,Z"), "name each once"),
+        (TABLE[:99].to_csv() + "#" + TABLE[[*"tXZY"]][99:].to_csv(), "changes its columns"),
+    ],
+    ids=["unknown", "twice", "changed"],
+)
+def test_named_columns_are_never_read_by_position(text, message, tmp_path):
+    (tmp_path / "data.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load(tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize("column", "tY")
+def test_a_spreadsheets_error_is_a_gap_and_said_to_be(column, tmp_path):
+    table = TABLE.astype(object)
+    table.loc[50, column] = "#DIV/0!"
+    table.to_csv(tmp_path / "data.csv", index=False)
+    detections = load(tmp_path / "data.csv")
+    assert detections.residual.gaps == [(11520450, 11520455)]
+    assert "#DIV/0!" in detections.notes[0]
 
 
 def test_missing_rows_and_empty_cells_are_gaps(tmp_path):
@@ -138,12 +182,14 @@ def test_a_users_spectrum(tmp_path):
     density = Spectrum(SPRITZ)(frequency)[0]
     noise = {"model": "table", "table": str(tmp_path / "psd.txt")}
 
-    np.savetxt(noise["table"], np.c_[frequency, 2 * density, 3 * density], header="f A E")
+    density[frequency < 1e-4] = 0
+    np.savetxt(noise["table"], np.c_[frequency, 3 * density, 2 * density], header="f S_E S_A")
     ratio = load(TABLE, noise=noise).setup.spectrum.ratio(np.array([2e-4, 3e-3, 0.02]))
     np.testing.assert_allclose(ratio[:2], [[2] * 3, [3] * 3], rtol=0.01)
     for table, message in [
         (np.c_[frequency, density**0.5], "not amplitude"),
         (np.c_[frequency, density][200:], "cover"),
+        (np.c_[frequency, density * (frequency < 0.01)], "not positive at 0.01"),
     ]:
         np.savetxt(noise["table"], table)
         with pytest.raises(InputError, match=message):

@@ -157,7 +157,7 @@ def scaled(factor):
         ("obs/tdi", lambda table: table[:100], "too short"),
         ("obs/tdi", lambda table: table[::30], "too coarse"),
         ("obs/tdi", lambda table: table[::-1], "must rise"),
-        ("obs/tdi", scaled(1e-3), "noise-free"),
+        ("obs/tdi", scaled(1e-3), "10^-6 of its power"),
         ("obs/tdi", scaled(1 + 1e12 * (np.arange(21600)[:, None] == 9000)), "no signal or glitch"),
         ("obs/tdi", jittered, "unevenly sampled"),
         ("obs/tdi", lambda table: table["X"], "columns t, X, Y, Z"),

@@ -120,16 +120,11 @@ def test_bricks_that_do_not_belong_together_are_named(brick):
             load([first, other])
 
 
-@pytest.mark.parametrize("share", [0.0, 1e-4])
-def test_a_signals_brick_alone_asks_for_the_noise(brick, share):
-    path = brick("source", share)
-    with h5py.File(path, "r+") as file:
-        file["tdis/X2"][:50] = 1e-9
-    with pytest.raises(InputError, match="Add the noise brick"):
-        load(path)
-    assert (
-        load(path, noise={"model": "analytic"}).setup.spectrum.instrument.noise_levels == "mojito"
-    )
+def test_a_signals_brick_alone_gets_mojitos_analytic_noise(tmp_path):
+    bricks.write_bricks(tmp_path)
+    detections = load(tmp_path / "source16.h5")
+    assert detections.setup.spectrum.instrument.noise_levels == "mojito"
+    assert "no noise" in detections.notes[0]
 
 
 def test_mojitos_analytic_noise_is_that_of_its_links():

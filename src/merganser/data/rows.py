@@ -25,7 +25,8 @@ ROWS_AT_ONCE = 2**21
 class Contents(NamedTuple):
     """What a file holds, unread: its times, A, E and perhaps T, and whatever else it says.
 
-    `usual` names the settings that such a file is known to need, if it lacks them.
+    `usual` names the settings that such a file is known to need, if it lacks them. `notes`
+    tell the user what was made of it.
     """
 
     size: int
@@ -37,6 +38,7 @@ class Contents(NamedTuple):
     noise_levels: NoiseLevels = "ldc"
     epoch: str = ""
     spectra: Callable[[Instrument, Span, Band], Spectra] | None = None
+    notes: tuple[str, ...] = ()
 
 
 def grid_of(contents: Contents) -> Span:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from jaxtyping import Bool
 from scipy import signal
 
 from merganser.arrays import Host
@@ -16,6 +17,8 @@ MIN_DURATION = 7200.0  # s
 MAX_CADENCE = 60.0  # s
 #: In fractional frequency. The noise is near 10⁻²⁰, and the loudest glitches near 10⁻¹⁶.
 LARGEST = 1e-12
+#: LISA's noise scatters about its model by less than this, in decades.
+NOISE_SCATTER = 0.25
 #: Larger samples this close (s) to an end of the data are a transient. It lasts as far as samples
 #: over this multiple of the median size follow each other within so many.
 EDGE, CALM_LEVEL, CALM_SAMPLES = 3600.0, 10.0, 20
@@ -39,8 +42,8 @@ def cut_transients(recording: Recording) -> list[Interval]:
     return cuts
 
 
-def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
-    """The part of `band` that the data's cadence supports, if the data are usable."""
+def screen(recording: Recording, band: Band) -> tuple[Band, bool]:
+    """The part of `band` that usable data's cadence supports, and whether they are noise-free."""
     span, observed = recording.span, np.sum(~recording.missing)
     if span.size and not observed:
         raise InputError("Every sample of the data is missing: NaN, or flagged.")
@@ -53,8 +56,8 @@ def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
     if zero.sum() == observed:
         raise InputError("Every sample of the data is zero.")
     usable = usable_band(band, span.cadence)
-    _check_noise_level(recording, needs_noise)
-    if needs_noise and (twice := zero[1:] & zero[:-1]).any():
+    noise_free = _check_noise_level(recording, ~recording.missing & ~zero)
+    if not noise_free and (twice := zero[1:] & zero[:-1]).any():
         raise InputError(
             f"The data are exactly zero from t = {span.times[twice.argmax()]:.0f} s. "
             "Mark missing samples with NaN, or leave their rows out."
@@ -64,7 +67,7 @@ def screen(recording: Recording, band: Band, needs_noise: bool) -> Band:
             f"The data exceed {LARGEST:g} at t = {span.times[wild.argmax()]:.0f} s, which no "
             "signal or glitch does. Mark bad samples with NaN."
         )
-    return usable
+    return usable, noise_free
 
 
 def usable_band(band: Band, cadence: float) -> Band:
@@ -77,13 +80,16 @@ def usable_band(band: Band, cadence: float) -> Band:
     return usable
 
 
-def _check_noise_level(recording: Recording, needs_noise: bool) -> None:
-    """Notice other units, other columns, and a TDI generation that is not the one declared."""
+def _check_noise_level(recording: Recording, observed: Bool[Host, " size"]) -> bool:
+    """Notice other units, other columns, and a TDI generation that is not the one declared.
+
+    Data are noise-free if they are far below LISA's noise, and have not its spectrum's shape.
+    """
     cadence, instrument = recording.span.cadence, recording.instrument
     frame = int(MIN_DURATION / 4 / cadence)
     # Joining the observed samples spoils only the frames at a gap, which a median ignores.
-    sample = recording.channels[:, np.flatnonzero(~recording.missing)[: 500 * frame]]
-    sample = np.clip(sample, -1e100, 1e100)
+    sample = recording.channels[:, np.flatnonzero(observed)[: 500 * frame]]
+    sample = np.pad(np.clip(sample, -1e100, 1e100), [(0, 0), (0, max(frame - sample.shape[1], 0))])
     frequency, power = signal.welch(sample, 1 / cadence, nperseg=frame, average="median")
     rows = (frequency > 1.5e-3) & (frequency < min(0.025, 0.35 / cadence))
     frequency, power = frequency[rows], power[:, rows] + 1e-300
@@ -92,33 +98,30 @@ def _check_noise_level(recording: Recording, needs_noise: bool) -> None:
         return np.log10(power[:2].mean(axis=0) / Spectrum(candidate)(frequency)[0])
 
     decades = np.median(misfit(instrument))
+    other = replace(instrument, generation="1.5" if instrument.second_generation else "2")
+    scatter = [np.abs(x - np.median(x)).mean() for x in (misfit(instrument), misfit(other))]
     if decades > 8:
         raise InputError(
             f"The data have 10^{decades:.0f} times the power of LISA's noise. TDI must be in "
             "fractional frequency: if it is in Hz, divide it by the laser frequency."
         )
-    if decades < -2 and needs_noise:
-        brick = "Add the noise brick. " * (instrument.noise_levels == "mojito")
+    if decades < -2:
+        if min(scatter) > NOISE_SCATTER:
+            return True
         raise InputError(
-            "The data have under 1% of the power of LISA's noise, so none can be estimated. "
-            f'{brick}For a zero-noise run on noise-free data, set [noise] model = "analytic". If '
-            "zeros stand for gaps, mark them with NaN."
+            f"The data hold LISA's noise at 10^{decades:.0f} of its power. Give TDI in fractional "
+            "frequency, with no other factor."
         )
-    if (
-        len(power) == 3
-        and np.median((power[2] / power[:2].mean(axis=0))[:4]) > 0.25
-        and decades > -2
-    ):
+    if len(power) == 3 and np.median((power[2] / power[:2].mean(axis=0))[:4]) > 0.25:
         raise InputError(
             "X + Y + Z does not cancel at low frequencies, so these are not the Michelson "
             "channels. If the columns are t, A, E, T, name them in a header."
         )
     # Against the wrong generation the misfit has a shape, which a mere change of level has not.
     # Low frequencies alone could not tell it from a foreground.
-    other = replace(instrument, generation="1.5" if instrument.second_generation else "2")
-    scatter = [np.abs(x - np.median(x)).mean() for x in (misfit(instrument), misfit(other))]
     if frequency[-1] > 0.02 and scatter[1] < min(0.15, scatter[0] / 1.5):
         raise InputError(
             f"The data are said to be TDI {instrument.generation}, but their noise is that of TDI "
             f"{other.generation}. Set [data] tdi_generation = {other.generation}."
         )
+    return False

@@ -1,7 +1,6 @@
 """Text tables and arrays: of TDI data, and of noise spectra."""
 
-import io
-import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,22 +10,25 @@ import pandas as pd
 from jaxtyping import Float
 
 from merganser.arrays import Host
+from merganser.data.column_names import channels_of
 from merganser.data.conditioning import Band
+from merganser.data.delimited_text import read_columns
 from merganser.data.rows import Contents
 from merganser.errors import InputError
 from merganser.lisa.instrument import TO_AET, Instrument
 from merganser.lisa.noise import Spectrum
 
 type Arrays = np.ndarray | Mapping[str, Any] | pd.DataFrame
-MAX_TEXT_BYTES = 2**30
-_DECORATION = re.compile(r"""\(.*?\)|\[.*?\]|[#"']""")
-_NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:[eE][-+]?\d+)?(?![\w.])")
 
 
 def read_table(path: Path) -> Contents:
     """Columns t, X, Y, Z or t, A, E: by the header's names, or in that order if it has none."""
-    names, columns = _read_text(path)
-    return _contents(names or None, columns, str(path))
+    names, columns, errors = read_columns(path)
+    notes = [
+        f"{count} of the table's cells hold {x}, and count as gaps."
+        for x, count in Counter(errors).items()
+    ]
+    return _contents(names, columns, str(path), bool(errors))._replace(notes=tuple(notes))
 
 
 def read_arrays(data: Arrays) -> Contents:
@@ -37,25 +39,36 @@ def read_arrays(data: Arrays) -> Contents:
         columns = table.to_numpy(float).T
     except (TypeError, ValueError) as error:
         raise InputError(f"The arrays must be columns of numbers of one length: {error}") from error
-    names = None if plain else [_channel_name(str(name)) for name in table]
-    return _contents(names, columns, "The array")
+    return _contents([] if plain else list(map(str, table)), columns, "The array")
 
 
 def read_spectrum(path: Path, instrument: Instrument, band: Band, channels: int) -> Spectrum:
     """Frequency (Hz), then one-sided densities: one for both A and E, or one for each channel."""
-    frequency, *densities = _read_text(path)[1]
-    densities = densities * 2 if len(densities) == 1 else densities
-    if not channels <= len(densities) <= 3:
+    names, columns, _ = read_columns(path)
+    named = channels_of(names) if len(names) == len(columns) else {}
+    # No column of a spectrum is a time.
+    order = [named[name] for name in ("a", "e", "t", "time") if name in named]
+    if names and len(columns) > 2:
+        others = [column for column in range(len(columns)) if column not in order]
+        columns = columns[others + order if {"a", "e"} <= named.keys() and len(others) == 1 else []]
+    if not max(channels, 2) < len(columns) + (len(columns) == 2) <= 4:
         raise InputError(
             f"{path} must have the frequency, then one spectral density for A and E or one for "
-            "each of A, E and, if it is used, T."
+            "each of A, E and, if it is used, T. A header must name those."
         )
-    rows = frequency > 0
-    frequency, values = frequency[rows], np.array(densities)[:, rows]
-    if not ((np.diff(frequency) > 0).all() and (values > 0).all() and np.isfinite(values).all()):
-        raise InputError(f"{path}: frequencies must rise, and densities be positive numbers.")
-    if not (len(frequency) and frequency[0] <= band[0] and band[1] <= frequency[-1]):
+    frequency, values = columns[0], columns[[1, 1] if len(columns) == 2 else slice(1, None)]
+    if not (np.diff(frequency) > 0).all():
+        raise InputError(f"{path}: the frequencies must rise. Sort the rows.")
+    if not (frequency[0] <= band[0] and band[1] <= frequency[-1]):
         raise InputError(f"{path} must cover {band[0]:g} to {band[1]:g} Hz. Narrow [data] band.")
+    sound = (frequency > 0) & ((values > 0) & np.isfinite(values)).all(axis=0)
+    in_band = (frequency >= band[0]) & (frequency <= band[1])
+    if (faulty := in_band & ~sound).any() or not sound.any():
+        raise InputError(
+            f"{path} has a density that is not positive at {frequency[faulty.argmax()]:g} Hz. Mend "
+            "it, or narrow [data] band."
+        )
+    frequency, values = frequency[sound], values[:, sound]
     knots = np.union1d(np.geomspace(*band, 2000), np.clip(frequency, *band))
     log_ratio = np.zeros((3, len(knots)))
     for row, (density, model) in enumerate(zip(values, Spectrum(instrument)(knots), strict=False)):
@@ -71,81 +84,22 @@ def read_spectrum(path: Path, instrument: Instrument, band: Band, channels: int)
 
 
 def _contents(
-    names: list[str] | None, columns: Float[Host, "columns rows"], where: str
+    names: list[str], columns: Float[Host, "columns rows"], where: str, untimed_rows: bool = False
 ) -> Contents:
-    if names is None:
-        names = {3: list("tae"), 4: list("txyz")}.get(len(columns), [])
-    named = {name: columns[names.index(name)] for name in names if len(names) == len(columns)}
-    # Without regard to case, a second t is the T channel.
-    null = (
-        [columns[len(names) - 1 - names[::-1].index("t")]]
-        if named and names.count("t") == 2
-        else []
-    )
-    if {"t", "x", "y", "z"} <= named.keys():
-        return _in_memory(named["t"], TO_AET @ np.array([named[name] for name in "xyz"]))
-    if {"t", "a", "e"} <= named.keys():
-        return _in_memory(named["t"], np.array([named["a"], named["e"], *null]))
-    found = f" named {', '.join(names[:8])}" if names else ""
-    raise InputError(f"{where} has {len(columns)} columns{found}. Give t, X, Y, Z or t, A, E.")
-
-
-def _in_memory(times: Float[Host, " rows"], channels: Float[Host, "channels rows"]) -> Contents:
+    """Any `untimed_rows` are left out, and so become gaps."""
+    labels = names or {3: "tae", 4: "txyz"}.get(len(columns), "")
+    named = channels_of(labels) if len(labels) == len(columns) else {}
+    if untimed_rows and "time" in named:
+        columns = columns[:, ~np.isnan(columns[named["time"]])]
+    if {"time", *"xyz"} <= named.keys():
+        channels = TO_AET @ columns[[named[name] for name in "xyz"]]
+    elif {"time", *"ae"} <= named.keys():
+        channels = columns[[named[name] for name in "aet" if name in named]]
+    else:
+        found = f" under the names {', '.join(names[:8])}" if names else ""
+        cure = ", and name each once in the line above the rows" if names else ""
+        raise InputError(
+            f"{where} has {len(columns)} columns{found}. Give t, X, Y, Z or t, A, E{cure}."
+        )
+    times = columns[named["time"]]
     return Contents(len(times), lambda rows: times[rows], lambda rows: channels[:, rows])
-
-
-def _channel_name(word: str) -> str:
-    """x from X, X2 or tdi_x; t from t, t_s or Time."""
-    name = re.sub(r"^tdi[\d._ ]*|[\d.]+$|_s$", "", _DECORATION.sub("", word).strip().lower())
-    return "t" if name == "time" else name
-
-
-def _read_text(path: Path) -> tuple[list[str], Float[Host, "columns rows"]]:
-    """The header's channel names, if it has any, and the numbers. Empty cells are NaN."""
-    try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{path} is over the 1 GiB limit for text. Cut it, or use HDF5.")
-        text = path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read as HDF5, or as text in UTF-8: {error}") from error
-    top = text[:100_000].split("\n")[:200]
-    above, header = _header(top)
-    rows = (i for i in range(above, len(top)) if len(_NUMBER.findall(top[i].split("#")[0])) > 1)
-    if (first := next(rows, None)) is None:
-        raise InputError(f"{path} is neither HDF5 nor a table with rows of numbers.")
-    row = top[first].strip()
-    separator = next((s for s in ";|\t," if s in row), r"\s+")
-    decimal = "," if separator != "," and re.search(r"\d,\d", "".join(top[first:])) else "."
-    try:
-        table = pd.read_csv(
-            io.StringIO(text.split("\n", first)[-1]),
-            sep=separator,
-            decimal=decimal,
-            header=None,
-            comment="#",
-            skipinitialspace=True,
-            low_memory=False,
-        ).dropna(how="all")
-    except ValueError as error:
-        raise InputError(f"{path} is not a table from line {first + 1} on: {error}") from error
-    if len(header) != table.shape[1]:
-        table = table.dropna(how="all", axis=1)
-    numbers = table.apply(pd.to_numeric, errors="coerce")
-    for name, column in zip(header or "t" * table.shape[1], table, strict=False):
-        words = table[column][numbers[column].isna()].dropna()
-        if name in set("txyzae") and len(words):
-            raise InputError(
-                f"{path} has {words.iloc[0]!r} where a number must be. Use one decimal mark "
-                "throughout, no thousands separators, and NaN or nothing for a missing value."
-            )
-    return header, numbers.to_numpy(float).T
-
-
-def _header(lines: list[str]) -> tuple[int, list[str]]:
-    """The number of the last line that names channels, and its names. An index has a blank one."""
-    for number, line in reversed(list(enumerate(lines, 1))):
-        words = re.findall(r"^(?=[,;|])|[^\s,;|]+", _DECORATION.sub("", line))
-        names = [_channel_name(word) for word in words]
-        if {"x", "y"} <= set(names) or {"a", "e"} <= set(names):
-            return number, names
-    return 0, []

@@ -79,7 +79,7 @@ class Detections:
         self.mergers: list[Merger] = []
         self.glitches: list[Mitigation] = []
         self.limits: list[LimitReached] = []
-        self.transients: list[Interval] = []
+        self.notes: list[str] = []
         self._control_powers: dict[Hashable, Host] = {}
 
     def window(self, arrival: float) -> Interval:

@@ -20,6 +20,8 @@ from merganser.parameters.aligned_spin import SOURCE
 
 FALSE_ALARM = 2e-4
 NEAR_MERGER = 1800.0  # s
+#: A residual with less than this share of the noise's power is that of noise-free data.
+NOISE_FREE = 0.01
 
 
 def residual_checks(
@@ -71,7 +73,8 @@ def _noise_level(
     absorbed = len(SOURCE) + len(spectrum) * (3 * edges + len(segment.conditioning[0].nuisance))
     low = special.chdtr(np.maximum(freedom - absorbed, 1e-9), power * (1 + SPECTRUM_TOLERANCE))
     high = special.chdtrc(np.maximum(freedom, 1e-9) + allowed, power / (1 + SPECTRUM_TOLERANCE))
-    p = np.where(freedom > 0, np.minimum(low, high), 1)
+    noise_free = np.median(power / np.maximum(freedom, 1)) < NOISE_FREE
+    p = np.where(freedom > 0, high if noise_free else np.minimum(low, high), 1)
     worst = p.argmin()
     return at_least(
         "residual_noise_level",

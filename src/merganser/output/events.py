@@ -17,7 +17,6 @@ LIMIT_NOTES = {
     "passes": "From {start:.0f} to {end:.0f} s the fits had not settled at the limit of {most} "
     "passes. The mergers and glitches listed there may be wrong.",
 }
-TRANSIENT_NOTE = "From {:.0f} to {:.0f} s the data hold a transient, which counts as a gap."
 
 
 def list_events(
@@ -53,13 +52,12 @@ def list_events(
         each._asdict() | {"note": LIMIT_NOTES[each.limit].format(**each._asdict())}
         for each in sorted(detections.limits, key=lambda each: each.start)
     ]
-    notes = [TRANSIENT_NOTE.format(*times) for times in detections.transients]
     return {
         "mergers": mergers,
         "glitches": glitches,
         "gaps": gaps,
         "limits": limits,
-        "notes": notes,
+        "notes": list(detections.notes),
     }
 
 

@@ -34,6 +34,8 @@ GENERATIONS: dict[object, Generation] = {1.5: "1.5", 2: "2"}
 #: A merger that is asked for by time may lie this far from it (s).
 TIME_TOLERANCE = 7200.0
 LONGEST_WARNING = 31 * DAY
+TRANSIENT_NOTE = "From {:.0f} to {:.0f} s the data hold a transient, which counts as a gap."
+NOISE_FREE_NOTE = "The data hold no noise, so this is the zero-noise posterior under {}."
 
 
 def load_detections(data: Data, settings: Settings) -> Detections:
@@ -47,7 +49,7 @@ def load_detections(data: Data, settings: Settings) -> Detections:
         spectra = _own_spectra(file, recording.span, settings)
     transients = cut_transients(recording)
     detections = detections_of(recording, settings, extent, spectra)
-    detections.transients = transients
+    detections.notes += [*file.contents.notes, *(TRANSIENT_NOTE.format(*x) for x in transients)]
     return detections
 
 
@@ -96,13 +98,22 @@ def detections_of(
     spectra: Spectra | None = None,
 ) -> Detections:
     options, noise = settings.data, settings.noise
-    band = screen(recording, options.band, needs_noise=noise.model == "estimated")
+    band, noise_free = screen(recording, options.band)
     if (channels := len(options.channels)) > len(recording.channels):
         raise InputError('The data have no T channel. Set [data] channels = "AE".')
     spectrum = spectra or spectrum_of(settings, recording.instrument, band)
+    if noise_free and not spectrum:
+        spectrum = Spectrum(recording.instrument)
     window = options.before_merger + min(options.after_merger, 0), max(options.after_merger, 0)
     setup = Setup(band, *window, spectrum, channels, WAVEFORMS.get(settings.waveform))
     detections = Detections(recording, setup, extent)
+    if noise_free:
+        given = noise.model in ("table", "from_file")
+        detections.notes += [
+            NOISE_FREE_NOTE.format(
+                "the given spectrum" if given else "the instrument's analytic spectrum"
+            )
+        ]
     (start, end), times = merger_times(detections, settings), settings.prior.coalescence_time
     if isinstance(times, Entry) and not settings.model and (times.high < start or times.low > end):
         raise InputError(
