@@ -14,7 +14,7 @@ from merganser.sampling.diagnostics import convergence
 OVERSAMPLING, LEAST_DRAWS = 2, 128
 #: Chains run until they beat the checks by this much, for reweighting will cost a little.
 MARGIN, R_HAT_GOAL = 1.25, 0.007
-#: A first run that falls short by this factor shows chains that should adapt further.
+#: Chains should adapt further if they need so many times a first run, and twice the present one.
 SLOW = 12.0
 #: A length counts at most so many kept draws, so that asking for more does not use it up.
 MOST_COUNTED = 512
@@ -58,10 +58,11 @@ class Sampled(NamedTuple):
     def thinned(self) -> Run:
         return self.run._replace(draws=self.run.draws[:, self.thinning - 1 :: self.thinning])
 
-    @property
-    def goals(self) -> list[Check]:
-        first = [at_most("first_shortfall", self.shortfall, SLOW)] * (self.thinning == 1)
-        return [*first, at_most("shortfall", self.shortfall, 1)]
+    def goals(self, adaptations: int) -> list[Check]:
+        """Each further adaptation waits for a run four times as long, which has more to show it."""
+        slow = at_most("slow_mixing", self.shortfall, max(SLOW / self.thinning, 2))
+        due = self.thinning >= 4 ** (adaptations - 1)
+        return [*[slow] * due, at_most("shortfall", self.shortfall, 1)]
 
     def _judged(self, effective_samples: int) -> Self:
         run, atlas = self.thinned, self.chains.target.atlas

@@ -84,6 +84,6 @@ REMEDIES = (
         needs=("location_residual",),
     ),
     Remedy("another round", (*_OF_A_ROUND, *_OF_AN_ATTEMPT), "learn", _FOR_A_ROUND),
-    Remedy("more adaptation", ("first_shortfall",), "adapt", ("adaptations",)),
+    Remedy("more adaptation", ("slow_mixing",), "adapt", ("adaptations",)),
     Remedy("longer chains", ("shortfall",), "sample", ("chain_length", "hopeless_length")),
 )

@@ -92,14 +92,15 @@ def exact_round(problem: Problem, before: Round | None, effort: Effort, steps: S
 
 
 def adapted(
-    chains: Chains, steps: Steps, stages: int | None = None, effort: int = 1
+    chains: Chains, steps: Steps, seen: Float[Host, "earlier n"] | None = None
 ) -> tuple[Chains, Float[Host, "rows n"]]:
-    """`Chains.adapt`, as a step."""
+    """`Chains.adapt`, as a step. After a run that was too slow, it has `seen` that run's draws."""
 
     def work() -> tuple[Chains, Host]:
         steps.progress("adapt", 0.0)
-        usual = STAGES if chains.target.differentiable else 3 * STAGES
-        return chains.adapt(stages or usual, steps.rng, effort)
+        if seen is not None:
+            return chains.adapt(2, steps.rng, 2, seen)
+        return chains.adapt(STAGES if chains.target.differentiable else 3 * STAGES, steps.rng)
 
     return steps(tuple[Chains, Host], work, chains.target)
 

@@ -76,8 +76,8 @@ class Stages[P: Problem]:
     def adapt(self) -> list[Check]:
         """Tune the chains to the posterior."""
         assert self._round
-        if self._chains:
-            self._chains = adapted(self._chains, self._steps, stages=2, effort=2)[0]
+        if self._chains and self._sampled:
+            self._chains = adapted(self._chains, self._steps, self._sampled.run.points)[0]
         else:
             self._chains, self._missed = adapted(self._round.hot.at(1.0), self._steps)
         self._sampled = None
@@ -101,7 +101,7 @@ class Stages[P: Problem]:
         # A short run says little of the length that is needed.
         needed = sampled.length * np.fmin(sampled.shortfall, 1e9) * (sampled.length > most / 8)
         self.spent["hopeless_length"] = int(needed)
-        return sampled.goals
+        return sampled.goals(self.spent["adaptations"])
 
     def verify(self) -> list[Check]:
         """Reweight the draws by the exact likelihood, and check them."""

@@ -8,11 +8,13 @@ smooth there, so it suits face-on sources, the constellation's plane, and higher
 Neither sees a quarter turn of both the polarisation angle and the orbital phase, which changes only
 the higher modes. Those are the four sheets. The orbital phase, in turns, picks one.
 
-Where the modes' phases turn with the spins, the next sheet fits at the next peak of a row. The
-second parameterization counts the masses and spins from where its orbital phase puts those peaks.
+Where the modes' phases turn with the spins, the next sheet fits at the next peak of a row. So
+chains count the masses and spins from where the orbital phase puts those peaks: the polar
+parameterization's own phase, or what the sky adds to that of z±.
 """
 
-from typing import ClassVar
+from dataclasses import replace
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -62,11 +64,17 @@ class Reparameterizations(Atlas):
         names = "luminosity_distance", "inclination", "polarization", "phase"
         return not any(self.coordinates.prior[name].fixed for name in names)
 
+    @property
+    def plain(self) -> Self:
+        return type(self)(replace(self.coordinates, row=0 * self.coordinates.row))
+
     def enter(self, position: Position, parameterization: Array) -> tuple[Position, Array]:
         polar = _polar(position)
         last = jnp.where(self._linear(parameterization), self._amplitudes(position, polar), polar)
         point = self.fold(OBSERVED.assign(position, AMPLITUDES, last), parameterization)
-        return point - self._row_offset(point, parameterization), position[PHASE] / (2 * np.pi)
+        return point - self._row_offset(point, polar[2:].sum(), parameterization), position[
+            PHASE
+        ] / (2 * np.pi)
 
     def leave(
         self, point: Position, turns: Array, parameterization: Array
@@ -79,7 +87,7 @@ class Reparameterizations(Atlas):
         phase = -(left + right) / 4
         phase += np.pi / 2 * jnp.round(4 * turns - phase * (2 / np.pi))
         last = jnp.array([size, tilt, (right / 2 + phase) % np.pi, phase % (2 * np.pi)])
-        moved = point + self._row_offset(point, parameterization)
+        moved = point + self._row_offset(point, left + right, parameterization)
         return OBSERVED.assign(moved, AMPLITUDES, last), log_volume - np.log(2)
 
     def turn(self, position: Position, count: Array) -> Position:
@@ -133,13 +141,13 @@ class Reparameterizations(Atlas):
         last = jnp.where(self._linear(parameterization), point[AMPLITUDES], polar)
         turned = OBSERVED.assign(OBSERVED.assign(point, SKY, sky), AMPLITUDES, last)
         turned = self.fold(turned, parameterization)
-        before, after = (self._row_offset(x, parameterization) for x in (point, turned))
+        before, after = (self._polar_offset(x, parameterization) for x in (point, turned))
         return jnp.where(along_row, stepped, turned + (before - after))
 
     def folded(self, position: Position, sheets_differ: bool) -> Float[Array, " inputs"]:
         """A network's inputs: the point with z±, in one sky mode, then its mode and sheet."""
         parameterization = np.array(0)
-        point = self.enter(position, parameterization)[0]
+        point = self.plain.enter(position, parameterization)[0]
         quarters = jnp.round((point[LONGITUDE] - self.coordinates.centre[LONGITUDE]) * (2 / np.pi))
         below = point[LATITUDE] < 0
         image = self.image(point, parameterization, (-quarters % 4).astype(int) + 4 * below)
@@ -157,7 +165,14 @@ class Reparameterizations(Atlas):
     def _linear(self, parameterization: Array) -> Array:
         return (parameterization == 0) & self.has_amplitudes
 
-    def _row_offset(self, point: Position, parameterization: Array) -> Position:
+    def _row_offset(self, point: Position, phases: Array, parameterization: Array) -> Position:
+        """Given the sum of the polarisations' phases. No image changes the linear offset."""
+        z = jax.lax.complex(point[AMPLITUDES][::2], point[AMPLITUDES][1::2])
+        phase = jnp.angle(z[0] * z[1] * phasor(-phases) + 1e-30) / 4
+        linear = self._along_row(jnp.where(self._linear(parameterization), phase, 0))
+        return linear + self._polar_offset(point, parameterization)
+
+    def _polar_offset(self, point: Position, parameterization: Array) -> Position:
         middle = self.torus(parameterization)[0]
         phase = -(point - middle)[ANGLES].sum() / 4
         return self._along_row(jnp.where((parameterization == 1) & self.has_amplitudes, phase, 0))

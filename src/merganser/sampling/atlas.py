@@ -5,6 +5,7 @@ Chains move among points, under the mean density of their sheets.
 """
 
 from abc import abstractmethod
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -50,6 +51,11 @@ class Atlas(eqx.Module):
     @abstractmethod
     def blocks(self, parameterization: int) -> Bool[Host, "3 n"]:
         """Three sets of coordinates that are often almost independent of the rest."""
+
+    @property
+    def plain(self) -> Self:
+        """Without what only helps chains. `Modes` are in its first parameterization."""
+        return self
 
     def fold(self, point: Point, parameterization: Array) -> Point:
         centre, period = self.torus(parameterization)

@@ -120,18 +120,26 @@ class Chains:
         return len(self.tunings[0].step_size) > COMPONENTS
 
     def adapt(
-        self, stages: int, rng: np.random.Generator, effort: int = 1
+        self,
+        stages: int,
+        rng: np.random.Generator,
+        effort: int = 1,
+        seen: Float[Host, "earlier n"] | None = None,
     ) -> tuple[Self, Float[Host, "rows n"]]:
         """Refit the mixtures and the steps after each stage. Also returns the last one's draws.
 
-        `effort` multiplies a stage's draws, and the passes of the fit.
+        `effort` multiplies a stage's draws, and the passes of the fit. Each fit also takes some of
+        the draws `seen` before, which may hold places that chains seldom enter and slowly leave.
         """
         chains, each = self, effort * max(STAGE_DRAWS // len(self.positions), LEAST_EACH)
         for _ in range(stages):
             chains, draws, tally = chains._advance(each, rng)
             points = draws.reshape(-1, draws.shape[-1])
             step = 2 * max(len(points) // (effort * STAGE_DRAWS), 1)
-            chains = chains._with_steps(tally).refitted(points[step - 1 :: step], rng, effort)
+            fitted = points[step - 1 :: step]
+            if seen is not None:
+                fitted = np.vstack([fitted, rng.choice(seen, len(fitted))])
+            chains = chains._with_steps(tally).refitted(fitted, rng, effort)
         return chains, points
 
     def refitted(

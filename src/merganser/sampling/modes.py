@@ -25,7 +25,7 @@ class Modes(NamedTuple):
     spread: Float[Host, "n n"]
 
     def peaks(self, atlas: Atlas) -> Float[Host, "k n"]:
-        return leave(atlas, np.asarray(self.mixture.mean), self.turns)[0]
+        return leave(atlas.plain, np.asarray(self.mixture.mean), self.turns)[0]
 
     def draw(
         self, atlas: Atlas, count: int, width: float, rng: np.random.Generator
@@ -40,7 +40,7 @@ class Modes(NamedTuple):
         terms = mixture.each_term(points)
         turns = self.turns[terms.argmax(axis=1) % len(mean)]
         turns = np.where(rng.random(count) < NEW_SHEET_SHARE, rng.random(count), turns)
-        positions, log_volume = leave(atlas, points, turns)
+        positions, log_volume = leave(atlas.plain, points, turns)
         return positions, special.logsumexp(terms, axis=1) - log_volume
 
     def seen_in(self, atlas: Atlas, parameterization: int, rng: np.random.Generator) -> Mixture:
@@ -49,7 +49,7 @@ class Modes(NamedTuple):
         noise = rng.standard_normal((len(mean), count, mean.shape[1]))
         cloud = (mean[:, None] + size * noise @ self.mixture.factor.mT).reshape(-1, mean.shape[1])
         points = enter(
-            atlas, leave(atlas, cloud, np.repeat(self.turns, count))[0], parameterization
+            atlas, leave(atlas.plain, cloud, np.repeat(self.turns, count))[0], parameterization
         )[0]
         centres = enter(atlas, self.peaks(atlas), parameterization)[0]
         offsets = points.reshape(noise.shape) - centres[:, None]
