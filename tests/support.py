@@ -15,6 +15,7 @@ from merganser.data.ldc import read_catalogue
 from merganser.data.recording import Recording
 from merganser.data.segment import Segment
 from merganser.detection.matched_filter import CANDIDATES
+from merganser.inference.residual_checks import residual_checks
 from merganser.lisa.approximants import PHENOM_D, rough_strain
 from merganser.lisa.ephemeris import AnalyticOrbits
 from merganser.lisa.frames import to_constellation
@@ -120,6 +121,15 @@ def fit_near(source, segment, waveform=PHENOM_D):
     prior = search_prior_of(PriorSettings(), (segment.span.start, segment.span.end))
     fit = first_fit(segment, trigger, prior)
     return fit if waveform == PHENOM_D else refit(segment, fit, waveform)
+
+
+def residual_failures(segment, source, waveform):
+    residual, time = (
+        segment.residual(segment.signal(source, waveform)),
+        arrival(source, segment.instrument),
+    )
+    checks = residual_checks(segment, residual, source.binary, waveform, time)
+    return {check.name for check in checks if not check.passed}
 
 
 class Mirrored(Atlas):

@@ -12,9 +12,8 @@ from merganser.inference.merger_checks import dense_check
 from merganser.inference.posterior import sampling_checks
 from merganser.inference.problem import Effort
 from merganser.inference.remedies import Budget
-from merganser.inference.residual_checks import residual_checks
 from merganser.lisa.approximants import PHENOM_D
-from merganser.maximize.multistart import find_peaks, first_fit, start_at
+from merganser.maximize.multistart import Peaks, find_peaks, first_fit, start_at
 from merganser.neural.surrogate import Architecture
 from merganser.progress import silent
 from merganser.sampling.diagnostics import Convergence
@@ -25,7 +24,6 @@ from tests.support import (
     SANGRIA,
     SOURCE,
     SPRITZ,
-    arrival,
     random_source,
     record,
     segment_of,
@@ -59,7 +57,7 @@ def test_the_fit_reaches_the_peak_and_the_nodes_match_the_dense_likelihood(seed)
 
 class TestResidual:
     def check(self, recording):
-        return failures(residual_checks(segment_of(recording), SOURCE, PHENOM_D, arrival(SOURCE)))
+        return support.residual_failures(segment_of(recording), SOURCE, PHENOM_D)
 
     @pytest.mark.parametrize("seed", range(10))
     def test_noise_passes(self, seed):
@@ -120,7 +118,9 @@ def test_the_dense_check_catches_a_wrong_conversion(job, rng):
     segment, _, findings = job
     draws = findings.posterior.draws
     late = draws.variables | {"coalescence_time": draws.variables["coalescence_time"] + 0.05}
-    assert not dense_check(draws._replace(variables=late), segment, PHENOM_D, rng).passed
+    peaks = Peaks(findings.model.simulator, None, None)
+    assert dense_check(draws, segment, peaks, rng).passed
+    assert not dense_check(draws._replace(variables=late), segment, peaks, rng).passed
 
 
 def test_a_source_outside_the_prior_fails_and_names_the_parameter(job):

@@ -113,7 +113,9 @@ def test_the_models_likelihood_is_minus_infinity_outside_the_prior(run):
     model = merganser.load_model(run / "model.h5")
     inside = {name: x[0] for name, x in model.draw(1, np.random.default_rng(0)).items()}
     function = jax.jit(model.log_likelihood)
-    assert function(inside | {"phase": inside["phase"] + 2 * np.pi}) == pytest.approx(function(inside))
+    assert function(inside | {"phase": inside["phase"] + 2 * np.pi}) == pytest.approx(
+        function(inside)
+    )
     for name, value in [
         ("chirp_mass", -1.0),
         ("mass_ratio", 0.0),

@@ -10,7 +10,6 @@ import xarray as xr
 import merganser
 from merganser.data.mitigation import Gate, GlitchModel
 from merganser.detection.detections import Detections, Setup
-from merganser.inference.residual_checks import residual_checks
 from merganser.lisa.approximants import PHENOM_D, waveform_named
 from merganser.pipeline.searching import find_events
 from merganser.pipeline.settings import Settings
@@ -41,12 +40,7 @@ def assert_only_the_source(detections):
         - segment.log_likelihood(SOURCE, PHENOM_D)
         < 20
     )
-    assert all(
-        check.passed
-        for check in residual_checks(
-            segment, merger.fit.source, merger.fit.waveform, merger.fit.arrival
-        )
-    )
+    assert not support.residual_failures(segment, merger.fit.source, merger.fit.waveform)
 
 
 def test_a_fit_is_subtracted_though_its_window_is_longer_than_the_triggers(rng):
@@ -141,10 +135,10 @@ def test_higher_modes_are_left_for_the_checks(rng):
     support.inject(recording, support.third_harmonic(SOURCE), snr=30)
     detections = searched(recording)
     (merger,) = detections.mergers
-    checks = residual_checks(
-        detections.around(merger), merger.fit.source, merger.fit.waveform, merger.fit.arrival
+    failures = support.residual_failures(
+        detections.around(merger), merger.fit.source, merger.fit.waveform
     )
-    assert "residual_higher_modes" in [check.name for check in checks if not check.passed]
+    assert "residual_higher_modes" in failures
 
 
 def test_a_loud_light_inspiral_is_not_taken_for_other_events(rng):

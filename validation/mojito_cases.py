@@ -15,6 +15,8 @@ from tests import support
 
 #: Phase and time follow each family's own convention, so only these are compared.
 COMPARED = (*Binary._fields, "luminosity_distance", "inclination", "ra", "dec")
+#: Within the default prior (Mpc).
+DISTANCES = 1.5e3, 2.3e5
 
 
 def truth_of(case):
@@ -44,11 +46,29 @@ def write_case(path, seed, number):
     """IMRPhenomTHM over Mojito's range, with an SNR that is log-uniform from 50 to 2000."""
     rng = np.random.default_rng([seed, number])
     total, snr = np.exp(rng.uniform(np.log([5e5, 50]), np.log([2.5e7, 2000])))
+    start, source = _draw(rng, total, snr)
+    source["luminosity_distance"] = np.clip(source["luminosity_distance"], *DISTANCES)
+    source |= {"approximant": "IMRPhenomTHM", "modes": [list(mode) for mode in PHENOM_THM.modes]}
+    path.write_text(tomli_w.dumps({"seed": seed + number, "start": start, "sources": [source]}))
+    return path
+
+
+def write_foreign_case(path, seed, number):
+    """Of a family that no run is offered, with an SNR that is log-uniform from 30 to 3000."""
+    rng, source = np.random.default_rng([seed, number]), {"luminosity_distance": 0}
+    snr = np.exp(rng.uniform(np.log(30), np.log(3000)))
+    while not DISTANCES[0] < source["luminosity_distance"] < DISTANCES[1]:
+        start, source = _draw(rng, np.exp(rng.uniform(np.log(4e5), np.log(4e7))), snr)
+    source["approximant"] = "TEOBResumS" if number % 4 == 3 else "SEOBNRv4HM"
+    path.write_text(tomli_w.dumps({"seed": seed + number, "start": start, "sources": [source]}))
+    return path
+
+
+def _draw(rng, total, snr):
+    """The start of four days, and a source in them. Its sky is only roughly accounted for."""
     ratio, (chi_1, chi_2) = rng.uniform(0.1, 1), rng.uniform(-0.9, 0.9, 2)
     start = 5.0 * rng.integers(2e7, 3e7)
     source = {
-        "approximant": "IMRPhenomTHM",
-        "modes": [list(mode) for mode in PHENOM_THM.modes],
         "mass_1": total / (1 + ratio),
         "mass_2": total * ratio / (1 + ratio),
         "spin_1": [0.0, 0.0, chi_1],
@@ -60,12 +80,9 @@ def write_case(path, seed, number):
         "dec": np.arcsin(rng.uniform(-1, 1)),
         "time": start + rng.uniform(2e5, 3.2e5),
     }
-    # The sky is roughly accounted for, and the distance stays within the default prior.
     span, instrument = Span(source["time"] - 79_200, 5.0, 17_280), Instrument(noise_levels="mojito")
     binary = Binary.from_masses(source["mass_1"], source["mass_2"], chi_1, chi_2)
     rough = Source(*binary, 1.0, source["inclination"], 0.5, 0.0, 1.0, 0.5, source["time"])
     segment = support.segment_of(Recording(span, np.zeros((3, span.size)), instrument))
     at_1_mpc = np.linalg.norm(segment.whiten(segment.signal(rough, PHENOM_XHM)))
-    source["luminosity_distance"] = np.clip(at_1_mpc / snr, 1.5e3, 2.3e5)
-    path.write_text(tomli_w.dumps({"seed": seed + number, "start": start, "sources": [source]}))
-    return path
+    return start, source | {"luminosity_distance": at_1_mpc / snr}

@@ -10,6 +10,7 @@ from scipy import fft, linalg
 
 from merganser.arrays import Host
 from merganser.errors import InputError
+from merganser.lisa.noise import Drift
 from merganser.parallel import threads
 
 type Band = tuple[float, float]
@@ -28,7 +29,8 @@ class Conditioning:
 
     Missing samples, and the time beyond both ends, are marginalised exactly: they get the values
     that make C⁻¹d vanish there. No taper is needed, and no observed sample loses weight. The
-    amplitudes of any nuisance shapes are marginalised too, by projecting them out.
+    amplitudes of any nuisance shapes are marginalised too, by projecting them out. Those of
+    `uncertain` shapes are standard normal, so their directions only shrink.
     """
 
     size: int
@@ -38,6 +40,8 @@ class Conditioning:
     gain: Float[Host, " bins"]
     cholesky: Float[Host, "holes holes"]
     nuisance: Float[Host, "shapes length"]
+    #: Each band's filter, and what then scales the whitened noise in it to unit variance.
+    levels: tuple[tuple[Host, Host], ...] = ()
 
     @classmethod
     def build(
@@ -46,8 +50,12 @@ class Conditioning:
         cadence: float,
         gain: Callable[[Host], Host],
         nuisance: Float[Host, "shapes size"],
+        drift: Float[Host, "bands size"] | None = None,
     ) -> Self:
-        """`gain` gives the whitening filter at any frequencies, zero outside the band."""
+        """`gain` gives the whitening filter at any frequencies, zero outside the band.
+
+        `drift` is a `Drift` at each sample.
+        """
         seen, padding = np.flatnonzero(~missing), int(PADDING / cadence)
         place = np.cumsum(np.minimum(np.diff(seen, prepend=seen[0]), padding))
         length = fft.next_fast_len(int(place[-1]) + padding)
@@ -61,9 +69,19 @@ class Conditioning:
         precision = fft.irfft(filter_**2, length)[holes[:, None] - holes]
         cholesky = linalg.cholesky(precision.T, lower=True, overwrite_a=True, check_finite=False)
         plain = cls(len(missing), seen, place, holes, filter_, cholesky, np.zeros((0, length)))
+        if drift is not None:
+            scales = (np.exp(-np.interp(np.arange(length), place, x[seen]) / 2) for x in drift)
+            bands = Drift.bands(fft.rfftfreq(length, cadence))
+            plain = replace(plain, levels=tuple(zip(bands, scales, strict=True)))
         if not len(nuisance):
             return plain
         return replace(plain, nuisance=linalg.orth(plain.whiten(nuisance).T, 1e-9).T)
+
+    def with_uncertain(self, shapes: Float[Host, "shapes size"]) -> Self:
+        _, sizes, axes = np.linalg.svd(self.whiten(shapes), full_matrices=False)
+        lost = 1 - 1 / np.hypot(1, sizes)
+        kept = (axes * np.sqrt(lost)[:, None])[lost > 1e-4]
+        return replace(self, nuisance=np.vstack([self.nuisance, kept]))
 
     @property
     def length(self) -> int:
@@ -73,18 +91,30 @@ class Conditioning:
         """The whitened series, in which noise has unit variance in each degree of freedom."""
         filled = np.zeros((len(series), self.length))
         filled[:, self.place] = series[:, self.seen]
-        pull = self._filter(filled, self.gain**2)[:, self.holes]
-        filled[:, self.holes] = -linalg.cho_solve(
-            (self.cholesky, True), pull.T, check_finite=False
-        ).T
+        filled[:, self.holes] = self._holes_against(self._filter(filled, self.gain**2))
         white = self._filter(filled, self.gain)
-        return white - white @ self.nuisance.T @ self.nuisance if len(self.nuisance) else white
+        if self.levels:
+            white = sum(self._filter(white, band) * scale for band, scale in self.levels)
+            filled[:] = 0
+            filled[:, self.holes] = self._holes_against(self._filter(white, self.gain))
+            white += self._filter(filled, self.gain)
+        return self._without_nuisance(white)
 
     def dual(self, white: Float[Host, "rows length"]) -> Float[Host, "rows size"]:
-        """C⁻¹d from the whitened d: its dot product with a template h is (d|h)."""
+        """C⁻¹d from the whitened d: its dot product with a template h is (d|h).
+
+        Under a drift both are in units of the noise's level at their time.
+        """
         series = np.zeros((len(white), self.size))
-        series[:, self.seen] = self._filter(white, self.gain)[:, self.place]
+        series[:, self.seen] = self._filter(self._without_nuisance(white), self.gain)[:, self.place]
         return series
+
+    def _holes_against(self, pull: Float[Host, "rows length"]) -> Float[Host, "rows holes"]:
+        """What to add in the holes, so that this C⁻¹d vanishes there."""
+        return -linalg.cho_solve((self.cholesky, True), pull[:, self.holes].T, check_finite=False).T
+
+    def _without_nuisance(self, white: Float[Host, "rows length"]) -> Float[Host, "rows length"]:
+        return white - white @ self.nuisance.T @ self.nuisance if len(self.nuisance) else white
 
     def _filter(
         self, series: Float[Host, "rows length"], gain: Float[Host, " bins"]

@@ -37,9 +37,7 @@ def read_columns(path: Path) -> Columns:
     errors, text = _SPREADSHEET_ERROR.findall(text), _SPREADSHEET_ERROR.sub("NaN", text)
     top = text[:100_000].split("\n")[:200]
     rows = [number for number, line in enumerate(top) if line.strip(' \t,;|"')]
-    starts = (
-        i for i, j in pairwise(rows) if _is_row(top[i]) and _is_row(top[j])
-    )
+    starts = (i for i, j in pairwise(rows) if _is_row(top[i]) and _is_row(top[j]))
     if (first := next(starts, None)) is None:
         raise InputError(f"{path} is neither HDF5 nor a table with rows of numbers.")
     # A row that is alone before a comment, or before a fault, is a row too.

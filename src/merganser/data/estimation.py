@@ -1,6 +1,7 @@
 """A smooth noise spectrum for each channel, from the data themselves."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -28,7 +29,7 @@ def estimate_spectrum(segment: Segment, known: dict[Hashable, Host] | None = Non
 
     Both pass through the same gaps, gates, frames and clipping, so none of those biases the ratio.
     That noise is most of the work. `known` keeps its power, for segments that share a spectrum, a
-    band and a cadence.
+    band and a cadence. Any drift is kept.
     """
     span, known = segment.span, {} if known is None else known
     frame = int(min(FRAME, span.cadence * np.sum(~segment.missing) / 6) / span.cadence)
@@ -36,7 +37,8 @@ def estimate_spectrum(segment: Segment, known: dict[Hashable, Host] | None = Non
     models = tuple((model, span.start) for model in segment.glitch_models)
     key = span.size, segment.channels, np.packbits(segment.missing).tobytes(), models
     if key not in known:
-        known[key] = _control_power(segment, frame)
+        steady = replace(segment, spectrum=replace(segment.spectrum, drift=None))
+        known[key] = _control_power(steady if segment.spectrum.drift else segment, frame)
     expected = known[key]
 
     frequency = fft.rfftfreq(frame, span.cadence)
@@ -53,7 +55,7 @@ def estimate_spectrum(segment: Segment, known: dict[Hashable, Host] | None = Non
         below = max(ROUGHNESS, key=lambda r: fit(np.full(len(galactic), r))[0])
         fits = (fit(np.where(galactic, below, above)) for above in ROUGHNESS)
         log_ratio[channel] = max(fits, key=lambda result: result[0])[1]
-    return Spectrum(segment.instrument, np.exp(knots), log_ratio)
+    return Spectrum(segment.instrument, np.exp(knots), log_ratio, segment.spectrum.drift)
 
 
 def _control_power(segment: Segment, frame: int) -> Float[Host, "channels bins"]:
@@ -87,7 +89,10 @@ def _whittle_fit(
     count: float,
     roughness: Float[Host, " intervals"],
 ) -> tuple[float, Float[Host, " knots"]]:
-    """The log evidence and the best log ratio, for bins that each average `count` periodograms."""
+    """The log evidence and the log of the mean ratio, for bins that average `count` periodograms.
+
+    Noise whose spectrum is uncertain has the covariance of that mean, not of the best fit.
+    """
     identity = np.eye(len(basis))
     curvature = np.diff(identity, 2, axis=0) / roughness[:-1, None]
     slope = np.diff(identity, axis=0) / roughness[:, None]
@@ -104,4 +109,5 @@ def _whittle_fit(
         np.sum(count * (knots @ basis + ratio * np.exp(-knots @ basis)))
         + knots @ penalty @ knots / 2
     )
-    return float((np.linalg.slogdet(penalty)[1] - np.linalg.slogdet(hessian)[1]) / 2 - cost), knots
+    evidence = (np.linalg.slogdet(penalty)[1] - np.linalg.slogdet(hessian)[1]) / 2 - cost
+    return float(evidence), knots + np.diag(np.linalg.inv(hessian)) / 2

@@ -24,7 +24,10 @@ T_LOWEST = 1e-3  # Hz
 
 @dataclass(frozen=True)
 class Segment:
-    """The first `channels` of A, E and T in a recording, under a spectrum and without glitches."""
+    """The first `channels` of A, E and T in a recording, under a spectrum and without glitches.
+
+    The data may also hold any `uncertain` shapes, with standard normal amplitudes in each channel.
+    """
 
     recording: Recording
     band: Band
@@ -32,6 +35,7 @@ class Segment:
     glitches: Sequence[Mitigation] = ()
     channels: int = 2
     notches: Sequence[Band] = ()
+    uncertain: Float[Host, "channels shapes size"] | None = None
 
     @property
     def span(self) -> Span:
@@ -71,10 +75,14 @@ class Segment:
         span = self.span
         shapes = [model.shapes(self.instrument, span) for model in self.glitch_models]
         nuisance = np.concatenate([np.zeros((0, span.size)), *shapes])
+        drift = self.spectrum.drift(span.times) if self.spectrum.drift else None
 
         def build(channel: int) -> Conditioning:
             gain = lambda frequency: self.gain_at(frequency)[channel]  # noqa: E731
-            return Conditioning.build(self.missing, span.cadence, gain, nuisance)
+            plain = Conditioning.build(self.missing, span.cadence, gain, nuisance, drift)
+            return (
+                plain if self.uncertain is None else plain.with_uncertain(self.uncertain[channel])
+            )
 
         return [build(channel) for channel in range(self.channels)]
 
@@ -102,6 +110,12 @@ class Segment:
         segment.recording.add(signal)
         vars(segment)["conditioning"] = self.conditioning
         return segment
+
+    def allowing(self, shapes: Float[Host, "#channels shapes size"]) -> Segment:
+        """With more `uncertain` shapes."""
+        shapes = np.broadcast_to(shapes, (self.channels, *shapes.shape[1:]))
+        known = [] if self.uncertain is None else [self.uncertain]
+        return replace(self, uncertain=np.concatenate([*known, shapes], axis=1))
 
     def gain_at(self, frequency: Float[Host, " n"]) -> Float[Host, "channels n"]:
         """The filter that whitens the noise. It is zero out of band, at nulls and in notches."""

@@ -9,6 +9,7 @@ from scipy.constants import day as DAY
 
 from merganser.arrays import Host
 from merganser.data.conditioning import Band
+from merganser.data.drift import estimate_drift
 from merganser.data.estimation import estimate_spectrum
 from merganser.data.mitigation import Mitigation
 from merganser.data.recording import Interval, Recording
@@ -30,7 +31,7 @@ REACH = 10 * DAY
 class Setup:
     """How data are conditioned. Without a spectrum, one is estimated for each stretch.
 
-    A `waveform` is the family to try first.
+    That follows the noise through time, if it `drifts`. A `waveform` is the family to try first.
     """
 
     band: Band
@@ -39,6 +40,7 @@ class Setup:
     spectrum: Spectrum | Spectra | None = None
     channels: int = 2
     waveform: Waveform | None = None
+    drifts: bool = True
 
     @property
     def duration(self) -> float:
@@ -118,7 +120,14 @@ class Detections:
         start = max(min((sum(interval) - length) / 2, span.end - length), span.start)
         analytic = Spectrum(self.residual.instrument)
         segment = self.segment((start, start + length), analytic, channels)
-        return estimate_spectrum(segment, self._control_powers)
+        steady = estimate_spectrum(segment, self._control_powers)
+        anchor = interval[1] - self.setup.after_merger
+        if self.setup.drifts and (
+            drift := estimate_drift(replace(segment, spectrum=steady), anchor)
+        ):
+            drifting = replace(segment, spectrum=replace(analytic, drift=drift))
+            return estimate_spectrum(drifting, self._control_powers)
+        return steady
 
     def inspirals(self, interval: Interval, spectrum: Spectrum) -> list[Band]:
         """The bands where later mergers, before their own windows, are not well subtracted.

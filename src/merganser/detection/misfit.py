@@ -15,6 +15,7 @@ from merganser.arrays import Host
 from merganser.data.bursts import Burst, Slack, loudest_burst
 from merganser.data.segment import Segment
 from merganser.detection.matched_filter import LONGEST_TEMPLATE
+from merganser.lisa.source import Binary
 from merganser.lisa.waveform import cutoff_frequency
 from merganser.maximize.multistart import Fit
 
@@ -42,29 +43,34 @@ class Misfit(NamedTuple):
     snr: float
 
     @classmethod
-    def of(cls, fit: Fit, segment: Segment) -> Self:
-        """`segment` holds the merger."""
-        signal, times = fit.signal(segment), segment.span.times
+    def around(cls, signal: Float[Host, "channels size"], binary: Binary, segment: Segment) -> Self:
+        """With no burst."""
+        times = segment.span.times
         white = fft.irfft(segment.fourier(segment.whiten(signal))[:2])[:, : len(times)]
         build_up = ((white**2).sum(axis=0) * ~segment.missing).cumsum()
         build_up /= build_up[-1]
-        reach = 300 + 8 / float(cutoff_frequency(fit.source.binary))
+        reach = 300 + 8 / float(cutoff_frequency(binary))
         local = np.interp(times + reach, times, build_up) - np.interp(
             times - reach, times, build_up
         )
-        loudness = np.sqrt(local / local.max())
+        return cls(times, build_up, np.sqrt(local / local.max()), None, 0.0)
+
+    @classmethod
+    def of(cls, fit: Fit, segment: Segment) -> Self:
+        """`segment` holds the merger."""
+        quiet = cls.around(signal := fit.signal(segment), fit.source.binary, segment)
 
         def elsewhere(time: Host) -> Host:
-            return np.where(np.interp(time, times, loudness) > CORE, 0.0, np.inf)
+            return np.where(np.interp(time, quiet.times, quiet.loudness) > CORE, 0.0, np.inf)
 
         residual = segment.fourier(segment.residual(signal))
         burst = loudest_burst(residual, segment, elsewhere)
         if burst.p_value > P_VALUE:
-            return cls(times, build_up, loudness, None, 0.0)
+            return quiet
         excess = (np.abs(residual) ** 2).sum() - segment.freedom()
         power = np.clip(excess, burst.power, MOST_SPREAD * burst.power)
         snr = float(min(np.sqrt(power), MOST_MISFIT * fit.snr))
-        return cls(times, build_up, loudness, burst, snr)
+        return quiet._replace(burst=burst, snr=snr)
 
     @property
     def power(self) -> float:

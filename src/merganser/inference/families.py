@@ -40,6 +40,8 @@ def analyse_merger(
     # A user's simulator may have changed since its results were kept, and nothing could tell.
     steps = Steps(rng, progress, forget if plan.own else keep)
     progress("fit", 0.0)
+    if segment.uncertain is not None:  # The search did not allow for that.
+        fit = steps(Fit, partial(refit, segment, fit))
     fits = steps(list[Fit], partial(_in_each, segment, fit, plan.families or [fit.waveform]))
     if len(fits) > 1:
         families = _screened(segment, fits, plan, steps)
@@ -60,7 +62,7 @@ def _in_each(segment: Segment, fit: Fit, families: Sequence[Waveform]) -> list[F
     others = [each for each in families if each not in fits]
     starts = [rich if each.higher_modes else fit for each in others]
     fits |= zip(others, on_threads(partial(refit, segment), starts, others), strict=True)
-    return sorted((fits[each] for each in families), key=lambda each: -each.gain)
+    return sorted((fits[each] for each in families), key=lambda each: -each.height)
 
 
 def _named(segment: Segment, named: Fit, best: Fit, plan: Plan, steps: Steps) -> Family:
@@ -90,8 +92,8 @@ def _deficit(segment: Segment, named: Fit, best: Fit) -> Check:
 
 def _screened(segment: Segment, fits: list[Fit], plan: Plan, steps: Steps) -> list[Family]:
     """Each test is dearer than the last: the best fit, the peaks' rough evidence, the posterior."""
-    least = fits[0].gain / 2 + LEAST_LOG_WEIGHT - FIT_MARGIN
-    near = [fit for fit in fits if fit.gain / 2 > least]
+    least = fits[0].height + LEAST_LOG_WEIGHT - FIT_MARGIN
+    near = [fit for fit in fits if fit.height > least]
     problems = [MergerProblem.find(segment, x, plan, Calls(), plan.effort, steps) for x in near]
     rough = [_rough_evidence(problem, steps) for problem in problems]
     likely = np.array(rough) >= max(rough) + LEAST_LOG_WEIGHT - ROUGH_MARGIN

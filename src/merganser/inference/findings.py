@@ -1,6 +1,6 @@
 """What an analysis found, and the verdict that follows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from merganser.inference.checks import Check, failures
@@ -39,7 +39,7 @@ class Findings:
 
     `stopped_by` names what ended the refinement, and `stop_note` says it in words. `unverified` is
     the reason why nothing could verify the posterior, if that is so. `fit` and `model` are those of
-    the family with the most weight.
+    the family with the most weight. `widening` is what waveform error does to each variable.
     """
 
     checks: list[Check]
@@ -54,6 +54,7 @@ class Findings:
     own_calls: Calls | None = None
     fit: Fit | None = None
     waveforms: tuple[Weighed, ...] = ()
+    widening: dict[str, float] = field(default_factory=dict)
 
     @property
     def verdict(self) -> Verdict:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from jaxtyping import Float
+from scipy import special
 
 from merganser.arrays import Host
 from merganser.data.segment import Segment
@@ -28,8 +29,9 @@ from merganser.inference.resumable import Steps
 from merganser.inference.sequential_rounds import FAILING, MARGIN
 from merganser.likelihood.exact import ExactTarget
 from merganser.likelihood.noise_models import NoiseSource
-from merganser.likelihood.simulator import Simulated
+from merganser.likelihood.simulator import CountingSimulator, Simulated
 from merganser.lisa.waveform import Waveform
+from merganser.maximize.error_scale import ErrorScale
 from merganser.maximize.multistart import Fit, Peaks, find_peaks, start_at
 from merganser.maximize.profile_likelihood import prefer_inside
 from merganser.neural.surrogate import Architecture, History, NoiseDraws
@@ -69,6 +71,11 @@ class Plan:
     confined: bool = False
 
     @property
+    def inexact(self) -> bool:
+        """Whether waveform error is marginalised, as it is where no one family was named."""
+        return len(self.families) > 1
+
+    @property
     def noisy(self) -> bool:
         """Whether the simulator adds its own noise."""
         return bool(self.own and self.own.noisy)
@@ -105,7 +112,8 @@ def refine_merger(
     if best and best.history and isinstance(best.target, NeuralTarget):
         peaks = best.problem.peaks
         model = Model(best.target, peaks.simulator, best.history, peaks.modes, peaks.basis.nodes)
-    return replace(findings, model=model, own_calls=calls if plan.own else None)
+    widening = best.problem.widening() if best and plan.inexact else {}
+    return replace(findings, model=model, own_calls=calls if plan.own else None, widening=widening)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +144,7 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
 
         def work() -> Peaks:
             start.simulate.stiffness = CONFINING_STIFFNESS if plan.confined else 1.0
-            peaks = find_peaks(start, rng)
+            peaks = find_peaks(start, rng, plan.inexact)
             steps.calls += start.simulate.calls + FIT_DRAWS
             return peaks
 
@@ -209,12 +217,30 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
     def describe(self, simulated: Simulated) -> Draws:
         simulator = self.peaks.simulator
         dominant_only = not (simulator.waveform.higher_modes or self.plan.own)
-        return describe(simulated, self.prior, simulator.orbit, dominant_only)
+        draws = describe(simulated, self.prior, simulator.orbit, dominant_only)
+        if simulator.error:
+            terms = simulator.error.terms(simulated.signal)
+            gain = special.logsumexp(terms, axis=1)
+            draws.statistics.update(
+                log_likelihood_ratio=simulated.log_likelihood - gain,
+                waveform_error_gain=gain,
+                waveform_error_probability=-np.expm1(terms[:, 0] - gain),
+            )
+        return draws
+
+    def widening(self) -> dict[str, float]:
+        """How many times wider the waveform's error makes each variable, at the highest peak."""
+        simulator = self.peaks.simulator
+        scale = ErrorScale.at(CountingSimulator(simulator), self.modes.peaks(simulator.atlas)[0])
+        return {
+            name: scale.widening(x)
+            for name, x in self.describe(scale.tangent.around).variables.items()
+        }
 
     def verify(self, target: Target, draws: Draws, steps: Steps) -> list[Check]:
         checks = []
         if not self.plan.own:  # The user's own simulator is dense already.
-            checks += [dense_check(draws, self.segment, self.peaks.simulator.waveform, steps.rng)]
+            checks += [dense_check(draws, self.segment, self.peaks, steps.rng)]
             steps.calls += DENSE_DRAWS
         if self.noise and isinstance(target, NeuralTarget):
             checks += learned_noise_checks(target.surrogate, self.noise, steps.rng)

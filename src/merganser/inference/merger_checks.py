@@ -1,15 +1,18 @@
 """The checks of a merger's best fit, of its fast likelihood, and of learned noise."""
 
 import numpy as np
+from scipy import special
 
-from merganser.arrays import Array
+from merganser.arrays import Array, Host
 from merganser.data.segment import Segment
+from merganser.detection.misfit import Misfit, together
 from merganser.inference.checks import Check, at_least, at_most
 from merganser.inference.problem import Draws
 from merganser.inference.refinement import PRIOR_OVERLAP
 from merganser.inference.residual_checks import residual_checks
 from merganser.inference.sequential_rounds import FIRST_WIDTH
 from merganser.likelihood.noise_models import NoiseSource, slack_around
+from merganser.likelihood.waveform_error import SCALES, WaveformError
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import Waveform
 from merganser.maximize.multistart import Peaks
@@ -17,6 +20,9 @@ from merganser.neural.surrogate import NoiseDraws, Surrogate, held_out_scores
 from merganser.parallel import on_threads
 
 FIT_DRAWS, DENSE_DRAWS = 512, 24
+#: A waveform's error also has parts that are not smooth, such as modes that no family has. They may
+#: reach this share of the smooth part's SNR.
+ROUGH_SHARE = 0.4
 
 
 def fit_checks(
@@ -43,8 +49,30 @@ def fit_checks(
     if not (overlap.passed and known_noise):
         return [overlap]
     arrival = float(np.asarray(around.located.arrival)[0])
-    slack = slack_around(arrival, learned)
-    return [overlap, *residual_checks(segment, best, simulator.waveform, arrival, slack)]
+    slack, signal = slack_around(arrival, learned), segment.signal(best, simulator.waveform)
+    residual, checks = segment.residual(signal), [overlap]
+    if error := simulator.error:
+        fitted = error.fitted(np.asarray(around.signal[0]))
+        residual -= peaks.basis.series(fitted[None])[:, 0]
+        rough = Misfit.around(signal, best.binary, segment)._replace(
+            snr=ROUGH_SHARE * float(np.linalg.norm(fitted))
+        )
+        slack = together([slack, rough.slack])
+        checks += [_scale_check(error, np.asarray(around.signal[0]), simulator.waveform)]
+    return checks + residual_checks(
+        segment, residual, best.binary, simulator.waveform, arrival, slack
+    )
+
+
+def _scale_check(error: WaveformError, signal: Host, waveform: Waveform) -> Check:
+    return at_most(
+        "waveform_error_scale",
+        special.softmax(error.terms(signal)) @ SCALES,
+        (SCALES[-2] + SCALES[-1]) / 2,
+        f"The waveform is the likely cause: the signal is further from {waveform.name}, the "
+        "nearest family, than models with aligned spins are from each other. Precession would do "
+        "that. So would a glitch on the merger: mark its samples with NaN.",
+    )
 
 
 def node_goal(segment: Segment, peaks: Peaks, rng: np.random.Generator) -> Check:
@@ -54,25 +82,24 @@ def node_goal(segment: Segment, peaks: Peaks, rng: np.random.Generator) -> Check
     fast = np.nan_to_num(around.log_likelihood + around.log_prior, nan=-np.inf)
     rows = np.argsort(-fast - rng.gumbel(size=len(fast)))[: DENSE_DRAWS // 2]
     sources = around.located.source.take(rows)
-    error = _dense_error(segment, simulator.waveform, sources, around.log_likelihood[rows])
-    return at_most("node_error", error, 0.03)
+    return at_most(
+        "node_error", _dense_error(segment, peaks, sources, around.log_likelihood[rows]), 0.03
+    )
 
 
-def _dense_error(segment: Segment, waveform: Waveform, sources: Source, fast: Array) -> float:
-    rows = range(len(fast))
-    dense = on_threads(lambda row: segment.log_likelihood(sources.take(row), waveform), rows)
+def _dense_error(segment: Segment, peaks: Peaks, sources: Source, fast: Array) -> float:
+    dense = on_threads(lambda row: peaks.dense(segment, sources.take(row)), range(len(fast)))
     return float(np.std(np.array(dense) - fast))
 
 
-def dense_check(
-    draws: Draws, segment: Segment, waveform: Waveform, rng: np.random.Generator
-) -> Check:
+def dense_check(draws: Draws, segment: Segment, peaks: Peaks, rng: np.random.Generator) -> Check:
     """The scatter (nat) between the fast likelihood and a dense one of the reported parameters."""
-    sources, fast = Source.of(draws.variables), draws.statistics["log_likelihood_ratio"]
+    sources, statistics = Source.of(draws.variables), draws.statistics
+    fast = statistics["log_likelihood_ratio"] + statistics.get("waveform_error_gain", 0)
     rows = rng.choice(len(fast), DENSE_DRAWS, replace=False)
     return at_most(
         "dense_likelihood_error",
-        _dense_error(segment, waveform, sources.take(rows), fast[rows]),
+        _dense_error(segment, peaks, sources.take(rows), fast[rows]),
         0.05,
         "The frequency nodes do not resolve this signal. Narrow [data] band, or shorten "
         "[data] before_merger.",

@@ -40,7 +40,7 @@ class Family(NamedTuple):
         known = lead.posterior.log_bayes_factor if lead.posterior else np.nan
         if self.rough is not None and lead.rough is not None and np.isfinite(lead.rough):
             return known + self.rough - lead.rough, "peaks"
-        return known + (self.fit.gain - lead.fit.gain) / 2, "best_fit"
+        return known + self.fit.height - lead.fit.height, "best_fit"
 
 
 def average(
@@ -77,6 +77,18 @@ def average(
         else worst.stopped_by,
         stop_note=worst.stop_note,
         fit=lead.fit,
+        widening={
+            name: float(
+                np.sqrt(
+                    sum(
+                        w * x.findings.widening.get(name, 1) ** 2
+                        for x, w in zip(ranked, weights, strict=True)
+                        if x.findings
+                    )
+                )
+            )
+            for name in lead.findings.widening
+        },
         waveforms=tuple(
             Weighed(x.name, weight, *x.log_evidence(lead))
             for x, weight in zip(ranked, weights.tolist(), strict=True)

@@ -6,7 +6,7 @@ Each check reports a p-value, corrected for the number of places where it looked
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Complex
+from jaxtyping import Complex, Float
 from scipy import special
 
 from merganser.arrays import Host
@@ -14,7 +14,7 @@ from merganser.data.bursts import SPECTRUM_TOLERANCE, Slack, loudest_burst, octa
 from merganser.data.segment import Segment
 from merganser.detection.harmonics import harmonic_p_value, loudest_harmonic
 from merganser.inference.checks import Check, at_least
-from merganser.lisa.source import Source
+from merganser.lisa.source import Binary
 from merganser.lisa.waveform import Waveform, cutoff_frequency
 from merganser.parameters.aligned_spin import SOURCE
 
@@ -25,14 +25,19 @@ NOISE_FREE = 0.01
 
 
 def residual_checks(
-    segment: Segment, best: Source, waveform: Waveform, arrival: float, slack: Slack = np.zeros_like
+    segment: Segment,
+    residual: Float[Host, "channels length"],
+    binary: Binary,
+    waveform: Waveform,
+    arrival: float,
+    slack: Slack = np.zeros_like,
 ) -> list[Check]:
-    """`arrival` is when the best fit's merger reaches the constellation."""
-    spectrum = segment.fourier(segment.residual(segment.signal(best, waveform)))
+    """The whitened residual of a fit, whose merger reaches the constellation at `arrival`."""
+    spectrum = segment.fourier(residual)
     allowed = float(slack(segment.span.times).max())
     burst = loudest_burst(spectrum, segment, slack)
-    harmonic = np.sqrt(loudest_harmonic(spectrum, segment, best.binary, arrival))
-    at_merger = abs(burst.time - arrival) < NEAR_MERGER + 100 / cutoff_frequency(best.binary)
+    harmonic = np.sqrt(loudest_harmonic(spectrum, segment, binary, arrival))
+    at_merger = abs(burst.time - arrival) < NEAR_MERGER + 100 / cutoff_frequency(binary)
     misfit = (
         f"The waveform is the likely cause: {waveform.name} leaves a burst of SNR "
         f"{np.sqrt(burst.power):.0f} at the merger, so this posterior is biased. Precession or "

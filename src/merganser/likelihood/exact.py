@@ -33,9 +33,9 @@ def _exact(simulator: Simulator, position: Position) -> Density:
     fit = simulator.observe(position, simulator.binning.traced(binary, simulator.frequency))
     turns = atlas.sheet_factors(simulator.waveform)
     others = [
-        simulator.log_likelihood(simulator.project(fit.factors, fit.located.delay, turn))
+        simulator.project(fit.factors, fit.located.delay, turn)
         for turn in np.repeat(turns[1:], simulator.binning.counts, axis=1)
         if (turns != 1).any()
     ]
-    log_prior = atlas.log_priors(position, fit.located.source)
-    return Density(log_prior, jnp.array([fit.log_likelihood, *others]))
+    each = [simulator.log_likelihood(x) + simulator.gain(x) for x in (fit.signal, *others)]
+    return Density(atlas.log_priors(position, fit.located.source), jnp.array(each))

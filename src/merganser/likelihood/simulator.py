@@ -13,8 +13,11 @@ from jaxtyping import Bool, Complex, Float
 from merganser.arrays import Array, Host
 from merganser.data.segment import Segment
 from merganser.likelihood.relative_binning import Binning
+from merganser.likelihood.waveform_error import WaveformError
 from merganser.likelihood.whitened_basis import WhitenedBasis
+from merganser.lisa.error_shapes import error_shapes
 from merganser.lisa.orbits import Orbit
+from merganser.lisa.phenom import ringdown
 from merganser.lisa.response import tdi_spectrum
 from merganser.lisa.source import Binary, Source, Values, phasor
 from merganser.lisa.waveform import BATCH, Strain, Waveform
@@ -65,6 +68,7 @@ class Simulator(eqx.Module):
 
     `sensitivity` turns squared (2,2) amplitudes into a rough SNR². Where a prior `sweeps` the
     ringdown past the pivot, the pivot's phase and time are rough, so the peak's stand in for them.
+    A call's likelihood marginalises any `error`, and that of `observe` does not.
     """
 
     binning: Binning = eqx.field(static=True)
@@ -79,6 +83,7 @@ class Simulator(eqx.Module):
     matrix: Float[Array, "channels parts parts"]
     data: Float[Array, " size"]
     sweeps: bool = eqx.field(static=True, default=False)
+    error: WaveformError | None = None
 
     @classmethod
     def build(cls, segment: Segment, coordinates: Coordinates, basis: WhitenedBasis) -> Self:
@@ -176,14 +181,38 @@ class Simulator(eqx.Module):
 
     def __call__(self, positions: Float[Host, "rows n"], factors: bool = False) -> Simulated:
         """Many positions. The factors are large, so they are kept only on request."""
-        simulator = jax.device_put(self)
+        simulator = jax.device_put(replace(self, error=None))
 
         def batch(rows: Host) -> Simulated:
             strain = self.binning.strains(binary_batch(simulator.coordinates, rows), self.frequency)
             simulated = _observe_batch(simulator, rows, strain)
             return simulated if factors else simulated._replace(factors=None)
 
-        return in_batches(batch, positions, size=BATCH)
+        simulated = in_batches(batch, positions, size=BATCH)
+        return simulated._replace(
+            log_likelihood=simulated.log_likelihood + self.gain(simulated.signal)
+        )
+
+    def gain(self, signal: Float[Array, "*rows size"]) -> Values:
+        """What marginalising the waveform's error adds to the log-likelihood."""
+        return self.error.gain(signal) if self.error else 0.0
+
+    def residual(self, signal: Float[Array, "*rows size"]) -> Float[Host, "*rows size"]:
+        """What a fit makes least."""
+        residual = np.asarray(signal - self.data)
+        return self.error.soften(residual) if self.error else residual
+
+    def waveform_error(self, simulated: Simulated) -> WaveformError:
+        """Its prior, around the first of some simulations that have their factors."""
+        one = jax.tree.map(lambda rows: rows[0], simulated)
+        (response, amplitude, phase), modes = one.factors, self.waveform.modes
+        ratio = response * amplitude * np.exp(-1j * (phase + self.rate * one.located.delay))
+        mode = np.repeat(np.arange(len(modes)), self.binning.counts)
+        frequency = self.frequency / np.exp(float(_ringdown(one.located.source.binary)[0]))
+        shapes = error_shapes(ratio, modes, mode, np.asarray(frequency))
+        factors = shapes.factors.swapaxes(0, 1) * shapes.heights()[:, None]
+        white = np.dstack([factors.real, factors.imag]) @ self.matrix
+        return WaveformError.of(np.hstack(list(white)), np.asarray(self.data))
 
     def place(self, sources: Source) -> Float[Host, "rows n"]:
         """The positions of many sources. Each costs a waveform, for its pivot."""
@@ -213,6 +242,11 @@ class CountingSimulator:
         self.simulator = replace(self.simulator, coordinates=coordinates)
         self.on_device = replace(self.on_device, coordinates=jax.device_put(coordinates))
 
+    def allow(self, error: WaveformError | None) -> None:
+        self.simulator, self.on_device = (
+            replace(x, error=error) for x in (self.simulator, self.on_device)
+        )
+
     def __call__(self, positions: Float[Host, "rows n"], factors: bool = False) -> Simulated:
         self.calls += len(positions)
         return self.on_device(positions, factors)
@@ -229,6 +263,7 @@ def waveform_binary(coordinates: Coordinates, position: Position) -> Binary:
     return Binary(**{name: jnp.clip(x, *WAVEFORM_LIMITS[name]) for name, x in values.items()})
 
 
+_ringdown = jax.jit(ringdown)
 binary_batch = jax.jit(jax.vmap(waveform_binary, in_axes=(None, 0)))
 _place_batch = jax.jit(jax.vmap(Coordinates.place, in_axes=(None, 0, 0)))
 _observe_batch = jax.jit(jax.vmap(Simulator.observe, in_axes=(None, 0, 0)))

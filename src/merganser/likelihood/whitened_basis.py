@@ -41,6 +41,14 @@ class WhitenedBasis:
         """The part of a whitened series that a signal could explain."""
         return (self.inverse @ (self.rows @ white[..., None])).ravel()
 
+    def series(self, signals: Float[Host, "rows size"]) -> Float[Host, "channels rows length"]:
+        """The whitened series of signals in this basis."""
+        return (
+            np.reshape(signals, (len(signals), len(self.rows), -1)).swapaxes(0, 1)
+            @ self.inverse
+            @ self.rows
+        )
+
 
 def _whitened_rows(segment: Segment, nodes: Nodes) -> Float[Host, "channels parts length"]:
     """A few nodes are made at a time, so that a long window needs little memory beside these."""

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from jaxtyping import Float
-from scipy import fft
+from scipy import fft, special
 from scipy.constants import c as SPEED_OF_LIGHT
 
 from merganser.arrays import Host
@@ -14,16 +14,35 @@ from merganser.lisa.instrument import Instrument
 
 
 @dataclass(frozen=True)
+class Drift:
+    """The log of what multiplies a spectrum in each of three bands, linear between some times."""
+
+    times: Float[Host, " times"]
+    log_level: Float[Host, "3 times"]
+
+    def __call__(self, times: Float[Host, " n"]) -> Float[Host, "3 n"]:
+        return np.array([np.interp(times, self.times, row) for row in self.log_level])
+
+    @staticmethod
+    def bands(frequency: Float[Host, " n"]) -> Float[Host, "3 n"]:
+        """Each band's share of a frequency. They are mostly test masses, Galaxy, and readout."""
+        edges = np.log(np.maximum(frequency, 1e-9) / np.array([[1.5e-3], [6e-3]]))
+        return -np.diff(special.expit(8 * edges), axis=0, prepend=1, append=0)
+
+
+@dataclass(frozen=True)
 class Spectrum:
     """One-sided spectral densities of A, E and T in fractional frequency (1/Hz).
 
     They are the instrument's analytic model (Mojito's, Spritz's or Sangria's) times a ratio whose
-    logarithm is linear in log frequency between knots. By default the ratio is 1.
+    logarithm is linear in log frequency between knots. By default the ratio is 1. Noise that
+    changes has a `drift` too.
     """
 
     instrument: Instrument
     knots: Float[Host, " knots"] = field(default_factory=lambda: np.ones(1))
     log_ratio: Float[Host, "3 knots"] = field(default_factory=lambda: np.zeros((3, 1)))
+    drift: Drift | None = None
 
     def __call__(self, frequency: Float[Host, " n"]) -> Float[Host, "3 n"]:
         auto, cross = _michelson_spectra(self.instrument, frequency)

@@ -3,13 +3,13 @@
 The steps and the covariances are in the first parameterization, unless another is asked for.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
 
 from merganser.arrays import Host
-from merganser.likelihood.simulator import CountingSimulator
+from merganser.likelihood.simulator import CountingSimulator, Simulated
 from merganser.parameters.aligned_spin import AMPLITUDES, IN_PHASING, OBSERVED
 from merganser.parameters.coordinates import Coordinates
 from merganser.parameters.reparameterizations import Reparameterizations
@@ -38,7 +38,7 @@ class Maxima(NamedTuple):
 
     def distinct(self, coordinates: Coordinates, most: int) -> Maxima:
         """The highest, less those within 1σ of a higher one."""
-        point = enter(Reparameterizations(coordinates), self.position)[0]
+        point = enter(Reparameterizations(coordinates).plain, self.position)[0]
         whitener = np.linalg.inv(self.factor)
         kept: list[int] = []
         for i in range(len(point)):
@@ -64,7 +64,7 @@ def maximize(
         each = np.repeat(turns, points.shape[1])
         fit = simulate(leave(atlas, points.reshape(len(each), -1), each, parameterization)[0])
         walls = WALL * simulate.stiffness * fit.excess
-        both = np.nan_to_num(np.hstack([fit.signal - data, walls]), nan=1e9)
+        both = np.nan_to_num(np.hstack([simulate.simulator.residual(fit.signal), walls]), nan=1e9)
         both = np.clip(both, -1e9, 1e9).reshape(*points.shape[:2], -1)
         within = coordinates.prior.space.pack(fit.located.source._asdict())[:, narrow] / half_range
         return both, np.reshape(fit.position, points.shape), within.reshape(*points.shape[:2], -1)
@@ -102,6 +102,28 @@ def maximize(
             break
     order = np.argsort(cost)
     return Maxima(position[order], cost[order], factor[order])
+
+
+class Tangent(NamedTuple):
+    """A simulation with its factors, and its signal's slopes along the widest steps of a fit.
+
+    Those steps serve as a standard normal prior. The other rows of `around` lie `step` along each.
+    """
+
+    around: Simulated
+    step: Float[Host, "n 1"]
+    slopes: Float[Host, "n size"]
+
+    @classmethod
+    def at(cls, simulate: CountingSimulator, position: Float[Host, " n"]) -> Self:
+        atlas = simulate.simulator.atlas.plain
+        step, (point, turns) = (
+            DIFFERENCES[:, None] / atlas.coordinates.snr,
+            enter(atlas, position[None]),
+        )
+        points = point + np.pad(step * np.diag(_scales(atlas, 0)), [(1, 0), (0, 0)])
+        around = simulate(leave(atlas, points, np.repeat(turns, len(points)))[0], factors=True)
+        return cls(around, step, np.nan_to_num(around.signal[1:] - around.signal[0]) / step)
 
 
 def fit_amplitudes(

@@ -16,6 +16,7 @@ from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.signal import Span
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import Waveform
+from merganser.maximize.error_scale import ErrorScale
 from merganser.maximize.free_mode_phases import (
     heavier_starts,
     row_direction,
@@ -43,14 +44,17 @@ NEAR_PEAK, NEAR_SHARE, NEAR_SIGNAL = 10.0, 0.2, 1e-4
 #: No sky image is sought for another family's fit that explains this much less SNR².
 OTHER_FAMILY_STARTS, HOPELESS = 4, 200.0
 #: The nodes have caught up with a fit once its log chirp mass moves by less than this.
-SETTLED_MASS = 0.02
+SETTLED_MASS, SETTLED_SCALE = 0.02, 0.5
 #: Other masses and spins count as a peak within this depth (nat), and past this many σ.
 RIVAL_DEPTH, RIVAL_DISTANCE = 15.0, 4.0
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A best fit. `gain` is twice its log-likelihood ratio: the SNR² that it explains."""
+    """A best fit. `gain` is twice its log-likelihood ratio: the SNR² that it explains.
+
+    Allowing for the waveform's error would add `error_gain` to its log evidence.
+    """
 
     waveform: Waveform
     coordinates: Coordinates
@@ -62,7 +66,13 @@ class Fit:
     gain: float
     log_mass_error: float
     beat_its_images: bool
+    error_gain: float = 0.0
     _signals: dict[tuple[Span, int], Host] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def height(self) -> float:
+        """Its log-likelihood ratio, with what the waveform's error would add."""
+        return self.gain / 2 + self.error_gain
 
     def signal(self, segment: Segment) -> Float[Host, "channels size"]:
         """The dense signal. It is slow to make and often asked for, so it is kept."""
@@ -78,6 +88,12 @@ class Peaks:
     simulator: Simulator
     basis: WhitenedBasis
     modes: Modes
+
+    def dense(self, segment: Segment, source: Source) -> float:
+        """The simulator's log-likelihood, from the dense signal."""
+        white = segment.whiten(segment.signal(source, self.simulator.waveform))
+        gain = self.simulator.gain(self.basis.coordinates(white)) if self.simulator.error else 0
+        return float(((segment.white - white / 2) * white).sum() + gain)
 
 
 class Start(NamedTuple):
@@ -124,11 +140,15 @@ def start_at(segment: Segment, fit: Fit, prior: Prior, fineness: int = 1) -> Sta
     return Start(simulate, basis, start)
 
 
-def find_peaks(start: Start, rng: np.random.Generator) -> Peaks:
-    """Find every mode under the prior, and straighten the coordinates around the highest."""
+def find_peaks(start: Start, rng: np.random.Generator, inexact: bool = False) -> Peaks:
+    """Find every mode under the prior, and straighten the coordinates around the highest.
+
+    The error of an `inexact` waveform is marginalised.
+    """
     simulate, basis, _ = start
     coordinates = simulate.simulator.coordinates
-    maxima = _with_other_binaries(simulate, _from_images(simulate, start.position))
+    climb = _from_images_with_error if inexact else _from_images
+    maxima = _with_other_binaries(simulate, climb(simulate, start.position))
     shear, spread = trace_profile(simulate, maxima, rng)
     position = maxima.position[maxima.cost < maxima.cost[0] + DEPTH]
     coordinates = replace(coordinates, shear=shear, centre=maxima.position[0])
@@ -185,6 +205,21 @@ def _from_images(simulate: CountingSimulator, best: Float[Host, " n"]) -> Maxima
     return maxima
 
 
+def _from_images_with_error(simulate: CountingSimulator, best: Float[Host, " n"]) -> Maxima:
+    """The error follows the fit, and the fit the error, until its scale has settled."""
+    scale = ErrorScale.at(simulate, best)
+    for _ in range(MOST_SWEEPS):
+        simulate.allow(scale.posterior)
+        best = maximize(simulate, _on_best_sheets(simulate, best[None], 1)).position[0]
+        simulate.allow(ErrorScale.at(simulate, best).posterior)
+        maxima = _from_images(simulate, best)
+        before, scale = scale, ErrorScale.at(simulate, best := maxima.position[0])
+        if abs(scale.typical - before.typical) < SETTLED_SCALE * (1 + scale.typical):
+            break
+    simulate.allow(scale.posterior)
+    return maximize(simulate, maxima.position[maxima.cost < maxima.cost[0] + 2 * DEPTH])
+
+
 def _is_near(simulate: CountingSimulator, cost: float, maxima: Maxima) -> bool:
     loud = simulate.rough * NEAR_SIGNAL * float(simulate.simulator.coordinates.snr) ** 2
     return cost < maxima.cost[0] + NEAR_PEAK + loud + NEAR_SHARE * simulate.misfit(maxima.cost)[0]
@@ -219,12 +254,13 @@ def _with_other_binaries(simulate: CountingSimulator, maxima: Maxima) -> Maxima:
     swap = np.where(OBSERVED.mask("chi_a"), -1, 1)
     starts = np.vstack([best * swap, far_starts(simulate, best, FAR_STARTS)[1:]])
     others = _maximize_anywhere(simulate, starts)
-    for position, cost, _ in zip(*others, strict=True):
+    for row, (position, cost) in enumerate(zip(others.position, others.cost, strict=True)):
         factor = maxima.factor[:, INTRINSIC]
         offsets = (position - maxima.position)[:, INTRINSIC]
         distance = np.vecdot(offsets, np.matvec(np.linalg.inv(factor @ factor.mT), offsets))
         if cost < maxima.cost[0] + RIVAL_DEPTH and distance.min() > RIVAL_DISTANCE**2:
-            maxima = maxima.joined(_from_images(simulate, position))
+            rival = Maxima(*(column[[row]] for column in others))
+            maxima = maxima.joined(rival).joined(_from_images(simulate, position))
     return _with_rows(simulate, maxima) if simulate.simulator.waveform.higher_modes else maxima
 
 
@@ -250,7 +286,7 @@ def _images_of(simulator: Simulator, position: Float[Host, " n"]) -> Float[Host,
 
 
 def _cost(simulate: CountingSimulator, position: Float[Host, " n"]) -> float:
-    return float(((simulate(position[None]).signal - simulate.simulator.data) ** 2).sum() / 2)
+    return float((simulate.simulator.residual(simulate(position[None]).signal) ** 2).sum() / 2)
 
 
 def _best(simulate: CountingSimulator, maxima: Maxima, beat_its_images: bool) -> Fit:
@@ -268,6 +304,7 @@ def _best(simulate: CountingSimulator, maxima: Maxima, beat_its_images: bool) ->
         gain=2 * float(top.log_likelihood),
         log_mass_error=float(np.linalg.norm(maxima.factor[0, LOG_MASS])),
         beat_its_images=beat_its_images,
+        error_gain=ErrorScale.at(simulate, position).gain,
     )
 
 
@@ -275,7 +312,7 @@ def _laplace_modes(coordinates: Coordinates, maxima: Maxima, spread: Float[Host,
     position, cost, factor = maxima.distinct(
         coordinates, MOST_IN_ROWS if coordinates.row.any() else MOST_MODES
     )
-    point, turns = enter(Reparameterizations(coordinates), position)
+    point, turns = enter(Reparameterizations(coordinates).plain, position)
     return Modes(Mixture.build(np.exp(2 * (cost[0] - cost) / DEPTH), point, factor), turns, spread)
 
 

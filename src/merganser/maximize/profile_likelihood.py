@@ -38,6 +38,11 @@ def trace_profile(
     covariance = maxima.factor[0] @ maxima.factor[0].T
     along = np.linalg.cholesky(covariance[np.ix_(ALONG, ALONG)])
     directions = np.linalg.solve(along, covariance[ALONG]) * IN_PHASING
+    # Depths know nothing of a waveform's error, so they are scaled to the peak's own widths.
+    temperature = 1.0
+    if simulate.simulator.error:
+        probes = peak + 0.1 * np.vstack([directions, -directions])
+        temperature = max(float(np.median(_profile(simulate, peak, probes)[1] % 1e3)) / 0.005, 1)
     rivals = (maxima.position - peak)[maxima.cost < maxima.cost[0] + DEPTH, INTRINSIC]
     profile, depth, extent = peak[None], np.zeros(1), np.zeros(2)
     for number in range(MOST_PASSES):
@@ -46,7 +51,7 @@ def trace_profile(
         found, below, thickness = _profile(
             simulate, peak, prefer_inside(coordinates, draws, POINTS)
         )
-        profile, depth = np.vstack([profile, found]), np.append(depth, below)
+        profile, depth = np.vstack([profile, found]), np.append(depth, below / temperature)
         before, extent = extent, np.ptp(profile[depth < DEPTH][:, ALONG], axis=0)
         if (extent <= 1.05 * before).all():
             break

@@ -105,7 +105,14 @@ def detections_of(
     if noise_free and not spectrum:
         spectrum = Spectrum(recording.instrument)
     window = options.before_merger + min(options.after_merger, 0), max(options.after_merger, 0)
-    setup = Setup(band, *window, spectrum, channels, WAVEFORMS.get(settings.waveform))
+    setup = Setup(
+        band,
+        *window,
+        spectrum,
+        channels,
+        WAVEFORMS.get(settings.waveform),
+        drifts=noise.learn == "nothing",
+    )
     detections = Detections(recording, setup, extent)
     if noise_free:
         given = noise.model in ("table", "from_file")

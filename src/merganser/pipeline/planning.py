@@ -7,6 +7,7 @@ import numpy as np
 
 from merganser.data.segment import Segment
 from merganser.detection.detections import Detections, Merger
+from merganser.detection.missing_harmonics import with_missing_harmonics
 from merganser.errors import InputError
 from merganser.inference.families import analyse_merger
 from merganser.inference.findings import Findings
@@ -77,7 +78,10 @@ class Planner:
         off_source = noise.learn == "off_source"
         learned = OffSource(detections.off_source(merger)) if off_source else population_of(noise)
         plan = replace(self.plan, learned=learned)
-        return Task(detections.around(merger), merger.fit, plan, self.settings.seed)
+        segment = detections.around(merger)
+        if plan.inexact:
+            segment = with_missing_harmonics(segment, merger.fit)
+        return Task(segment, merger.fit, plan, self.settings.seed)
 
 
 def _check_own(own: OwnSimulator, settings: Settings) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from merganser.data.formats import Data, paths_of
+from merganser.data.segment import Segment
 from merganser.detection.detections import REACH
 from merganser.inference.findings import Findings
 from merganser.lisa.approximants import waveform_named
@@ -93,6 +94,7 @@ class RunFolder:
         task = replace(task, fit=findings.fit or task.fit)
         segment, posterior, signal = task.segment, findings.posterior, task.fit.signal(task.segment)
         summary, truth = summarise(findings, task.fit.snr) | self._setting(task), None
+        summary["notes"] += _drift_notes(segment)
         result = Result(self.path, summary | _dates(summary, segment.instrument.epoch))
         files: dict[str, BytesIO] = {"spectrum.csv": BytesIO()}
         write_spectrum(files["spectrum.csv"], segment)
@@ -158,6 +160,15 @@ class RunFolder:
             "waveform": fit.waveform.name,
             "prior": describe_prior(task.plan.prior),
         }
+
+
+def _drift_notes(segment: Segment) -> list[str]:
+    drift = segment.spectrum.drift
+    factor = np.exp(np.ptp(drift(segment.span.times), axis=1).max()) if drift else 1
+    note = (
+        f"The noise's power changes by a factor of {factor:.3g} in the window, which is followed."
+    )
+    return [note] * bool(factor > 1.01)
 
 
 def _dates(summary: dict[str, Any], epoch: str) -> dict[str, Any]:

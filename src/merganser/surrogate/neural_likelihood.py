@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float
 
 from merganser.arrays import Array, Host
 from merganser.likelihood.simulator import Simulated
+from merganser.likelihood.waveform_error import WaveformError
 from merganser.lisa.frames import wave_basis
 from merganser.neural.location import Regression
 from merganser.neural.pca import Projection
@@ -30,7 +31,8 @@ class NeuralTarget(Target):
     """The learned likelihood of the data's summary. It never calls the waveform.
 
     A `correction` adds what another simulator's mean has beyond the mean model's. `home` holds the
-    coordinates of the training, where chains move in others that differ by their shear.
+    coordinates of the training, where chains move in others that differ by their shear. Any
+    waveform `error` is that of summaries.
     """
 
     differentiable: ClassVar[bool] = True
@@ -43,6 +45,7 @@ class NeuralTarget(Target):
     design: Design = eqx.field(static=True, default="located")
     correction: Regression | None = None
     home: Coordinates | None = None
+    error: WaveformError | None = None
 
     @property
     def atlas(self) -> Reparameterizations:
@@ -80,6 +83,8 @@ class NeuralTarget(Target):
             each = jax.vmap(coordinates.locate, (0, None))(turned, pivot)
             inputs = jax.vmap(partial(context, self.design, differ, coordinates))(turned, each)
             log_q, reach = jax.vmap(self.surrogate, (None, 0))(summary, inputs)
+        if self.error:
+            log_q += self.error.gain(mean)
         return log_q + self.offset, reach, located
 
     def contexts(self, simulated: Simulated) -> Float[Host, "rows inputs"]:

@@ -83,6 +83,7 @@ def learn(
         np.array(bool(noise)),
         design,
         correction,
+        error=simulator.error and simulator.error.of_summaries(compress.mean, compress.matrix),
     )
     return target, History(variance, location_losses, flow_losses)
 
