@@ -15,14 +15,13 @@ SHORTEST = 30
 PRICE_OF_STEP, PRICE_OF_SLOPE = 36.0, 16.0
 #: A block counts as at most this many σ from the median of its neighbours.
 CLIP = 2.5
-#: An inspiral passes for noise in the lower bands, so their level stays this near to the highest's.
-MOST_APART = np.log(8)
 
 
-def estimate_drift(segment: Segment, anchor: float) -> Drift | None:
+def estimate_drift(segment: Segment, anchor: float, subtracted: bool) -> Drift | None:
     """From the level at the time `anchor`. The segment's spectrum must have the noise's shape.
 
-    The highest band measures best, so the others follow it unless their own data object.
+    The highest band measures best, so the others follow it unless their own data object. An inspiral
+    would pass for noise there, so they are heard only once the mergers are `subtracted`.
     """
     span, spectrum = segment.span, segment.fourier(segment.white)[:2]
     size = round(BLOCK / span.cadence)
@@ -42,9 +41,8 @@ def estimate_drift(segment: Segment, anchor: float) -> Drift | None:
         variance = special.polygamma(1, half_freedom)
         if common is None:
             log_level[:] = common = _piecewise_linear(times, np.log(power), variance)
-        else:
-            own = _piecewise_linear(times, np.log(power) - common, variance)
-            log_level[number] += np.clip(own, -MOST_APART, MOST_APART)
+        elif subtracted:
+            log_level[number] += _piecewise_linear(times, np.log(power) - common, variance)
     if not log_level.any():
         return None
     drift = Drift(times, log_level)

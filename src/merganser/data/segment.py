@@ -111,6 +111,12 @@ class Segment:
         vars(segment)["conditioning"] = self.conditioning
         return segment
 
+    def minus(self, signal: Float[Host, "channels size"]) -> Segment:
+        """Less a signal in these channels."""
+        xyz = np.linalg.lstsq(self.mixing, signal)[0]
+        recorded = TO_AET[: len(self.recording.channels)] @ xyz
+        return self.plus(replace(self.recording, channels=-recorded))
+
     def allowing(self, shapes: Float[Host, "#channels shapes size"]) -> Segment:
         """With more `uncertain` shapes."""
         shapes = np.broadcast_to(shapes, (self.channels, *shapes.shape[1:]))

@@ -1,6 +1,6 @@
 """What has been found in a recording so far, and the residual that it leaves."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -104,6 +104,12 @@ class Detections:
         window = self.window(merger.fit.arrival)
         return self.segment(window, merger.spectrum, self.setup.channels).plus(merger.signal)
 
+    def around_all(self, mergers: Sequence[Merger]) -> Segment:
+        """The residual over all their windows, under the loudest one's spectrum."""
+        times = [time for merger in mergers for time in self.window(merger.fit.arrival)]
+        loudest = max(mergers, key=lambda merger: merger.fit.snr)
+        return self.segment((min(times), max(times)), loudest.spectrum, self.setup.channels)
+
     def off_source(self, merger: Merger) -> Recording:
         """The residual near a merger, with its window and every glitch as gaps."""
         start, end = self.window(merger.fit.arrival)
@@ -112,7 +118,7 @@ class Detections:
             part.between(*interval).channels[:] = np.nan
         return part
 
-    def spectrum(self, interval: Interval, channels: int = 2) -> Spectrum:
+    def spectrum(self, interval: Interval, channels: int = 2, subtracted: bool = False) -> Spectrum:
         """The noise around an interval: over a chunk's length, if the recording has that much."""
         if self.setup.spectrum:
             return self.setup.spectrum.at(interval[1] - self.setup.after_merger)
@@ -123,7 +129,7 @@ class Detections:
         steady = estimate_spectrum(segment, self._control_powers)
         anchor = interval[1] - self.setup.after_merger
         if self.setup.drifts and (
-            drift := estimate_drift(replace(segment, spectrum=steady), anchor)
+            drift := estimate_drift(replace(segment, spectrum=steady), anchor, subtracted)
         ):
             drifting = replace(segment, spectrum=replace(analytic, drift=drift))
             return estimate_spectrum(drifting, self._control_powers)

@@ -23,6 +23,8 @@ MAX_PASSES = 6
 TOLERANCE, MISFIT_TOLERANCE = 1.0, 0.1
 #: A burst at a merger is a glitch if its removal leaves less than this share of its power.
 MOST_LEFT = 0.1
+#: Waveform error takes the place of a glitch if it leaves less than this share, with its own price.
+MOST_UNEXPLAINED = 0.3
 
 
 def refit_overlapping(detections: Detections, mergers: list[Merger]) -> None:
@@ -49,6 +51,8 @@ def refit_all(detections: Detections, learned: GlitchPopulation | None, progress
     unsettled = refit_each(detections, detections.mergers)
     if dismiss_echoes(detections):
         unsettled = refit_each(detections, detections.mergers)
+    for merger in list(detections.mergers):
+        dismiss_own_bursts(detections, merger)
     windows = (detections.window(merger.fit.arrival) for merger in unsettled)
     detections.limits += [LimitReached("passes", MAX_PASSES, *window) for window in windows]
 
@@ -80,9 +84,7 @@ def _without_glitch(
     segment: Segment, fit: Fit, burst: Burst, merger: Merger
 ) -> tuple[Segment, Fit] | None:
     """The segment less the burst at a fit's merger, and its new fit, if little is left of it."""
-    signal = np.zeros_like(segment.recording.channels)
-    signal[:2] = fit.signal(segment)[:2]
-    residual = replace(segment, channels=2).plus(replace(segment.recording, channels=-signal))
+    residual = replace(segment, channels=2).minus(fit.signal(segment)[:2])
     if not (glitch := mitigate(residual, fit_glitch(residual, burst), [merger._replace(fit=fit)])):
         return None
     cleaned = replace(segment, glitches=(*segment.glitches, glitch))
@@ -112,6 +114,30 @@ def dismiss_echoes(detections: Detections) -> bool:
             detections.restore(host)
             detections.subtract(fit, alone)
     return len(detections.mergers) < count
+
+
+def dismiss_own_bursts(detections: Detections, merger: Merger) -> None:
+    """Undo the gates and models that the merger's waveform error explains as well as they do.
+
+    They would hide the very part of the data that shows a misfit.
+    """
+    fit = merger.fit
+    own = [g for g in detections.glitches if g.snr**2 < merger.share(g) * fit.snr**2]
+    for glitch in sorted(own, key=lambda each: each.snr):
+        segment = detections.around(merger)
+        bare = replace(segment, glitches=[g for g in segment.glitches if g is not glitch])
+        fit = refit(bare, merger.fit)
+        before, after = (
+            _misfit(each, x)
+            - 2 * x.error_gain
+            - each.freedom()
+            + 2 * len(each.conditioning[0].nuisance)
+            for each, x in [(segment, merger.fit), (bare, fit)]
+        )
+        if after - before < MOST_UNEXPLAINED * glitch.snr**2:
+            detections.glitches.remove(glitch)
+            detections.restore(merger)
+            merger = detections.subtract(fit, bare)
 
 
 def _misfit(segment: Segment, fit: Fit) -> float:
@@ -155,7 +181,7 @@ def _iterate(
 
 def _afresh(detections: Detections, merger: Merger, learned: GlitchPopulation | None) -> Segment:
     channels, window = detections.setup.channels, detections.window(merger.fit.arrival)
-    spectrum = detections.spectrum(window, channels)
+    spectrum = detections.spectrum(window, channels, subtracted=True)
     detections.glitches = [g for g in detections.glitches if not window[0] <= g.start < window[1]]
     slack = together([slack_around(merger.fit.arrival, learned), merger.misfit.slack])
     while True:

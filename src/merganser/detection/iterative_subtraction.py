@@ -20,12 +20,13 @@ from merganser.detection.matched_filter import (
     MatchedFilter,
 )
 from merganser.detection.misfit import together
+from merganser.detection.missing_harmonics import with_missing_harmonics
+from merganser.detection.neighbours import as_neighbour, core_of, could_be_neighbour
 from merganser.detection.premerger import find_inspiral
 from merganser.detection.richer_models import with_any_higher_modes
 from merganser.detection.vetoes import NEAR, is_in_every_arm, is_leftover, is_merger, mitigate
 from merganser.likelihood.noise_models import GlitchPopulation
 from merganser.lisa.noise import Spectrum
-from merganser.lisa.waveform import cutoff_frequency
 from merganser.maximize.cycle_slips import across_gaps
 from merganser.maximize.initial_guess import Trigger
 from merganser.maximize.multistart import Fit, first_fit, refit
@@ -40,6 +41,8 @@ INSPIRAL_SNR = 6.5
 #: A burst is a glitch below this p-value for one tile. A year has 3 × 10⁷ tiles.
 GLITCH_P_VALUE = 3e-9
 LEAST_DATA = 1800.0  # s
+#: No trigger is tried twice within this (s).
+SAME_TIME = 20.0
 #: After so many events, the rest of a chunk is left for the checks to find.
 MOST_EVENTS = 60
 
@@ -129,9 +132,41 @@ class IterativeSubtraction:
 
     def _explain(self, merger: Merger) -> Interval:
         """Deal with a misfit, and return the times that changed."""
+        if not self.expected and (changed := self._seek_neighbour(merger)):
+            return changed
         after = explain_misfit(self.detections, merger, self.expected)
         self.tried.append((after.fit.arrival, after.misfit.power))
         return (np.inf, np.inf) if after is merger else self.detections.window(after.fit.arrival)
+
+    def _seek_neighbour(self, host: Merger) -> Interval | None:
+        """Try a second merger on a misfit, whose slack would hide it from the scans."""
+        time, reach = host.fit.arrival, core_of(host.fit)
+        stretch = self._segment(
+            (time - reach - LONGEST_TEMPLATE, time + reach + RINGDOWN), host.spectrum
+        )
+        trigger = self.filter.loudest(stretch, (time - reach, time + reach), np.zeros_like)
+        if trigger.snr < TRIGGER_SNR:
+            return None
+        window = self._segment(self.detections.window(time), host.spectrum)
+        fit = first_fit(with_missing_harmonics(window, host.fit), trigger, self.prior)
+        if not could_be_neighbour(host.fit, fit):
+            return None
+        return self._add_neighbour(host, fit)
+
+    def _add_neighbour(self, host: Merger, fit: Fit) -> Interval | None:
+        detections = self.detections
+        segment = detections.around(host)
+        if not (both := as_neighbour(segment, host.fit, fit)):
+            return None
+        # Only now does the host's fit take none of a glitch.
+        rest = replace(segment, channels=2).minus(both[0].signal(segment)[:2])
+        if not is_merger(both[1], rest, fit_glitch(rest, _burst_under(both[1], rest, rest))):
+            return None
+        detections.restore(host)
+        for own, other in both, both[::-1]:
+            detections.subtract(own, segment.minus(other.signal(segment)))
+        self.tried = [each for each in self.tried if abs(each[0] - host.fit.arrival) > NEAR]
+        return -np.inf, segment.span.end + segment.span.duration
 
     def seek_inspiral(self, time_left: float) -> None:
         """Look for one merger about `time_left` seconds after the data end."""
@@ -203,8 +238,16 @@ class IterativeSubtraction:
             if not glitch_fits or burst[:2] != glitch_fits.burst[:2]:
                 glitch_fits = fit_glitch(stretch, burst)
             if is_merger(fit, window, glitch_fits):
-                self.no_merger.append(around)
-                return self._add_merger(fit, window)
+                self.no_merger.append((time - SAME_TIME, time + SAME_TIME))
+                hosts = [
+                    m
+                    for m in self.detections.mergers
+                    if abs(m.fit.arrival - fit.arrival) < core_of(m.fit)
+                ]
+                if not hosts:
+                    return self._add_merger(fit, window)
+                if changed := self._add_neighbour(max(hosts, key=lambda m: m.fit.snr), fit):
+                    return changed
             given_up = any(start <= burst.time < end for start, end in self.no_glitch)
             if burst.p_value < GLITCH_P_VALUE and not given_up:
                 return self._remove_glitch(stretch, glitch_fits)
@@ -218,9 +261,6 @@ class IterativeSubtraction:
         ]
         detections.subtract(fit := across_gaps(window, fit), window)
         refit_overlapping(detections, overlapped)
-        # What the waveform leaves of a merger is not another one.
-        near = 1800 + 30 / float(cutoff_frequency(fit.source.binary))
-        self.no_merger.append((fit.arrival - near, fit.arrival + near))
         return -np.inf, window.span.end + window.span.duration
 
     def _remove_glitch(self, stretch: Segment, glitch_fits: GlitchFits) -> Interval:

@@ -24,10 +24,9 @@ LEAST_GAIN, SNRS = 6.0, np.geomspace(2, 1000, 28)
 
 
 def with_missing_harmonics(segment: Segment, fit: Fit) -> Segment:
-    """The segment, with those that the fit's residual holds marginalised."""
-    signal = fit.signal(segment)
+    """A segment that is the fit's residual, with those that it holds marginalised."""
     for m in HARMONICS:
-        shapes, residual = _shapes(segment, fit, m), segment.residual(signal)
+        shapes, residual = _shapes(segment, fit, m), segment.white
         white = np.array([each.whiten(shapes) for each in segment.conditioning[:2]])
         variance, axes = np.linalg.eigh(white @ white.mT)
         along, unit = np.vecmat(np.matvec(white, residual[:2]), axes), variance.sum() + 1e-300

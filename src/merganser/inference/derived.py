@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from merganser.arrays import Host
-from merganser.inference.problem import Draws
+from merganser.inference.problem import Draws, Signals
 from merganser.likelihood.simulator import Simulated
 from merganser.lisa.cosmology import redshift
 from merganser.lisa.ephemeris import FROM_ICRS
@@ -84,7 +84,11 @@ def mixed(parts: Sequence[tuple[str, Draws]], picks: Int[Host, " rows"]) -> Draw
     space = max((each[i].space for i in np.unique(picks)), key=lambda x: x["phase"].period or 0)
     best = int(statistics["log_likelihood_ratio"].argmax())
     statistics |= {"sky_mode": sky_modes(variables, best), "waveform": np.array(names)[picks]}
-    return Draws(space, {name: variables[name] for name in space.names}, statistics)
+    signals = None
+    if every := [x.signals for x in each if x.signals]:
+        weights = [x.weights * (picks == i)[:, None] for i, x in enumerate(every)]
+        signals = Signals(np.hstack(weights), np.hstack([x.series for x in every]))
+    return Draws(space, {name: variables[name] for name in space.names}, statistics, signals)
 
 
 def sky_modes(variables: Mapping[str, Host], reference: int) -> Int[Host, " rows"]:

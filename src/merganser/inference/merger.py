@@ -22,7 +22,7 @@ from merganser.inference.merger_checks import (
     node_goal,
 )
 from merganser.inference.own_simulator import Calls, OwnCalls, OwnSimulator, follow
-from merganser.inference.problem import Draws, Effort, Problem, take
+from merganser.inference.problem import Draws, Effort, Problem, Signals, take
 from merganser.inference.refinement import refine
 from merganser.inference.remedies import Budget
 from merganser.inference.resumable import Steps
@@ -34,6 +34,7 @@ from merganser.lisa.waveform import Waveform
 from merganser.maximize.error_scale import ErrorScale
 from merganser.maximize.multistart import Fit, Peaks, find_peaks, start_at
 from merganser.maximize.profile_likelihood import prefer_inside
+from merganser.neural.pca import principal_components
 from merganser.neural.surrogate import Architecture, History, NoiseDraws
 from merganser.parallel import Spread, in_turn
 from merganser.parameters.prior import Prior
@@ -51,6 +52,8 @@ LEAST_DRAWS = 768
 #: A phase is wild if it lies this many times further from the rest than is typical.
 WILD_SWING = 20.0
 CONFINING_STIFFNESS = 300.0
+#: What the signals that are kept may lose, in noise units.
+SIGNAL_TOLERANCE = 0.005
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Plan:
     """What to infer, and how. A stored `model` and the user's `own` simulator are optional.
 
     The fit of a waveform that is known to be wrong is `confined` to the prior, however it pulls.
+    A `joint` posterior will be joined to its neighbours'.
     """
 
     prior: Prior
@@ -69,6 +73,7 @@ class Plan:
     spread: Spread = in_turn
     families: tuple[Waveform, ...] = ()
     confined: bool = False
+    joint: bool = False
 
     @property
     def inexact(self) -> bool:
@@ -226,7 +231,18 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
                 waveform_error_gain=gain,
                 waveform_error_probability=-np.expm1(terms[:, 0] - gain),
             )
-        return draws
+        return draws._replace(signals=self._signals(simulated)) if self.plan.joint else draws
+
+    def _signals(self, simulated: Simulated) -> Signals:
+        """With a draw of the waveform's error each."""
+        signals, error = np.asarray(simulated.signal), self.peaks.simulator.error
+        if error:
+            signals = signals + error.draw(signals, np.random.default_rng(0))
+        compress = principal_components(signals, np.ones(len(signals)), SIGNAL_TOLERANCE, 3)[0]
+        weights = np.pad(compress(signals), [(0, 0), (1, 0)], constant_values=1)
+        return Signals(
+            weights, self.peaks.basis.unwhitened(np.vstack([compress.mean, compress.matrix.T]))
+        )
 
     def widening(self) -> dict[str, float]:
         """How many times wider the waveform's error makes each variable, at the highest peak."""

@@ -10,9 +10,8 @@ from scipy import special
 from merganser.inference.checks import Check, failures
 from merganser.inference.derived import mixed
 from merganser.inference.findings import Findings, Weighed
-from merganser.inference.posterior import Posterior, mixing_checks
+from merganser.inference.posterior import Posterior, mixing_checks, mixing_of
 from merganser.maximize.multistart import Fit
-from merganser.sampling.diagnostics import convergence
 
 #: The checks of a family that weighs less than this do not count.
 LEAST_CHECKED = 0.01
@@ -113,11 +112,10 @@ def _mixture(parts: list[tuple[Family, float]], rng: np.random.Generator) -> Pos
     draws = mixed([(name, posterior.draws) for name, posterior in posteriors.items()], picks)
     if not picks.any():
         return replace(first, draws=draws)
-    every = np.column_stack([x for x in draws.variables.values() if np.ptp(x) > 0])
     errors = [posterior.log_bayes_factor_error for posterior in posteriors.values()]
     return replace(
         first,
         draws=draws,
-        convergence=convergence(every.reshape(first.chains, -1, every.shape[1])),
+        convergence=mixing_of(draws.variables, first.chains),
         log_bayes_factor_error=float(np.linalg.norm(weights * errors)),
     )

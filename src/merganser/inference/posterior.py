@@ -1,5 +1,6 @@
 """From the chains' draws to equally weighted draws of the exact posterior, and their checks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,6 +81,12 @@ def reweight(problem: Problem, sampled: Sampled, steps: Steps) -> Posterior:
         log_bayes_factor=log_z,
         log_bayes_factor_error=log_z_error,
     )
+
+
+def mixing_of(variables: Mapping[str, Host], chains: int) -> Convergence:
+    """Of draws that are given chain after chain."""
+    every = np.column_stack([x for x in variables.values() if np.ptp(x) > 0])
+    return convergence(every.reshape(chains, -1, every.shape[1]))
 
 
 def sampling_checks(posterior: Posterior, effective_samples: int) -> list[Check]:

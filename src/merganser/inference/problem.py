@@ -45,12 +45,23 @@ class Simulations(Protocol):
     def excess(self) -> Float[Array, "rows parameters"]: ...
 
 
+class Signals(NamedTuple):
+    """Each draw's signal, as `weights` of a few time series."""
+
+    weights: Float[Host, "rows terms"]
+    series: Float[Host, "channels terms samples"]
+
+
 class Draws(NamedTuple):
-    """What a result reports of each draw: the `variables` of a space, and other `statistics`."""
+    """What a result reports of each draw: the `variables` of a space, and other `statistics`.
+
+    Draws that will be joined to another merger's keep their `signals`.
+    """
 
     space: ParameterSpace
     variables: dict[str, Float[Host, " rows"]]
     statistics: dict[str, Host]
+    signals: Signals | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -139,6 +139,12 @@ class Nodes:
         )
         return [Piece(x, np.asarray(y)) for x, y in zip(splines, faded, strict=True)]
 
+    def to_time(self, ratios: Complex[Host, "*rows nodes"]) -> Float[Host, "*rows size"]:
+        """The signals that have these ratios, on the span."""
+        each = zip(self.binning.by_mode(ratios), self.pieces(), strict=True)
+        spectra = [x[..., -len(splines) :] @ splines * carrier for x, (splines, carrier) in each]
+        return np.sum(list(map(self.grid.to_time, spectra)), axis=0)
+
     def nearest(self, finer: Nodes) -> Int[Host, " nodes"]:
         """For each node a different one of the same mode among some others, in the same order."""
         ours, theirs = ([x[0][:1], x[0][1:], *x[1:]] for x in (self._by_mode, finer._by_mode))

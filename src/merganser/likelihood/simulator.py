@@ -202,14 +202,19 @@ class Simulator(eqx.Module):
         residual = np.asarray(signal - self.data)
         return self.error.soften(residual) if self.error else residual
 
+    def ratios(self, simulated: Simulated) -> Complex[Host, "rows channels nodes"]:
+        """The signals over their carriers, from simulations that have their factors."""
+        assert simulated.factors
+        response, amplitude, phase = simulated.factors
+        angle = phase + np.outer(simulated.located.delay, self.rate)
+        return np.asarray(response * (amplitude * np.exp(-1j * angle))[:, None])
+
     def waveform_error(self, simulated: Simulated) -> WaveformError:
         """Its prior, around the first of some simulations that have their factors."""
-        one = jax.tree.map(lambda rows: rows[0], simulated)
-        (response, amplitude, phase), modes = one.factors, self.waveform.modes
-        ratio = response * amplitude * np.exp(-1j * (phase + self.rate * one.located.delay))
+        binary, modes = simulated.located.source.take(0).binary, self.waveform.modes
         mode = np.repeat(np.arange(len(modes)), self.binning.counts)
-        frequency = self.frequency / np.exp(float(_ringdown(one.located.source.binary)[0]))
-        shapes = error_shapes(ratio, modes, mode, np.asarray(frequency))
+        frequency = self.frequency / np.exp(float(_ringdown(binary)[0]))
+        shapes = error_shapes(self.ratios(simulated)[0], modes, mode, np.asarray(frequency))
         factors = shapes.factors.swapaxes(0, 1) * shapes.heights()[:, None]
         white = np.dstack([factors.real, factors.imag]) @ self.matrix
         return WaveformError.of(np.hstack(list(white)), np.asarray(self.data))

@@ -63,6 +63,15 @@ class WaveformError(eqx.Module):
         share = special.softmax(self.terms(signal)) @ self.absorbed
         return np.asarray(self.axes @ (share * self.along(signal)))
 
+    def draw(
+        self, signals: Float[Host, "rows size"], rng: np.random.Generator
+    ) -> Float[Host, "rows size"]:
+        """An error for each signal, from its posterior."""
+        terms = self.terms(signals)
+        share = self.absorbed[np.argmax(terms + rng.gumbel(size=terms.shape), axis=1)]
+        on_axes = share * self.along(signals) + np.sqrt(share) * rng.standard_normal(share.shape)
+        return np.asarray(on_axes @ self.axes.T)
+
     def soften(self, residual: Float[Host, "*rows size"]) -> Float[Host, "*rows size"]:
         """Whitened for the noise and the error together."""
         axes, lost = self.axes, 1 - np.sqrt(1 - self.mean_absorbed)

@@ -49,6 +49,14 @@ class WhitenedBasis:
             @ self.rows
         )
 
+    def unwhitened(self, signals: Float[Host, "rows size"]) -> Float[Host, "channels rows samples"]:
+        """Time series that the segment whitens to `series`."""
+        parts = (
+            np.reshape(signals, (len(signals), len(self.rows), -1)).swapaxes(0, 1) @ self.inverse
+        )
+        real, imaginary = np.split(parts, 2, axis=2)
+        return self.nodes.to_time(real + 1j * imaginary)
+
 
 def _whitened_rows(segment: Segment, nodes: Nodes) -> Float[Host, "channels parts length"]:
     """A few nodes are made at a time, so that a long window needs little memory beside these."""

@@ -113,10 +113,7 @@ def _modes(
     simulate: CountingSimulator, positions: Float[Host, "rows n"]
 ) -> tuple[Simulated, Modes]:
     fit, simulator = simulate(positions, factors=True), simulate.simulator
-    assert fit.factors
-    angle = fit.factors.phase + np.outer(fit.located.delay, simulator.rate)
-    ratio = fit.factors.response * (fit.factors.amplitude * np.exp(-1j * angle))[:, None]
-    by_mode = simulator.binning.by_mode
+    ratio, by_mode = simulator.ratios(fit), simulator.binning.by_mode
     real, imaginary = (by_mode(x, axis=1) for x in np.split(simulator.matrix, 2, 1))
     pieces = zip(by_mode(ratio.swapaxes(0, 1)), real, imaginary, strict=True)
     parts = [x.real @ a + x.imag @ b for mode, a, b in pieces for x in (mode, 1j * mode)]

@@ -27,7 +27,7 @@ def as_tree(posterior: Posterior, verdict: str) -> xr.DataTree:
         )
         return dataset.assign_coords({name: range(size) for name, size in dataset.sizes.items()})
 
-    space, variables, statistics = posterior.draws
+    space, variables, statistics, _ = posterior.draws
     annotate(parameters := group(variables), space)
     return xr.DataTree.from_dict({"posterior": parameters, "sample_stats": group(statistics)})
 

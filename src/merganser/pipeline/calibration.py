@@ -129,8 +129,8 @@ def _analyse_blind(
     best_snr = find_events(detections, settings, silent, bank).best_snr
     findings, ranks, waveform = Findings([]), {}, None
     if merger := wanted_merger(detections, settings):
-        task = Planner.checked(detections, settings).task(merger)
-        findings = task.analyse(silent)
+        job, place = Planner.checked(detections, settings).job_around(merger)
+        task, findings = job.tasks[place], job.analyse(silent)[place]
         waveform = (findings.fit or merger.fit).waveform
         if findings.posterior:
             fitting = task.plan.prior, task.segment, family

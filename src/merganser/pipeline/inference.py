@@ -5,6 +5,7 @@ from operator import call
 from pathlib import Path
 
 from merganser.data.formats import Data
+from merganser.detection.detections import Merger
 from merganser.errors import InputError
 from merganser.inference.findings import Findings
 from merganser.inference.own_simulator import OwnSimulator
@@ -16,7 +17,7 @@ from merganser.parallel import Spread, in_turn
 from merganser.pipeline.cluster import Cluster, workers
 from merganser.pipeline.configuration import Config, load_settings
 from merganser.pipeline.loading import load_detections
-from merganser.pipeline.planning import Planner
+from merganser.pipeline.planning import Planner, Task
 from merganser.pipeline.run_folder import RunFolder
 from merganser.pipeline.searching import find_events_once, wanted_merger
 from merganser.pipeline.stages import Stopwatch
@@ -73,31 +74,51 @@ def _run(planner: Planner, folder: RunFolder, spread: Spread) -> Result:
     if settings.merger == "all" and detections.completed:
         return _every_merger(planner, folder, spread, templates)
     if merger := wanted_merger(detections, settings):
-        task = planner.task(merger)
-        findings = task.analyse(progress, folder.keep)
-        return folder.write_merger(task, findings, templates)
+        return _one_merger(planner, folder, merger, templates)
     nothing = summarise(Findings([]), best_snr) | list_events(detections)
     return folder.write(Result(folder.path, nothing), templates, {})
 
 
+def _one_merger(planner: Planner, folder: RunFolder, merger: Merger, templates: int) -> Result:
+    """Any that are sampled with it get folders inside its own."""
+    job, place = planner.job_around(merger)
+    each = list(zip(job.tasks, job.analyse(folder.stopwatch, folder.keep), strict=True))
+    own, others = each.pop(place), {}
+    for task, findings in each:
+        inner = _folder_of(task, planner, folder)
+        with claimed(inner.path):
+            others[task.fit.arrival] = inner.write_merger(task, findings, templates)
+    return folder.write_merger(*own, templates, others)
+
+
+def _folder_of(task: Task, planner: Planner, folder: RunFolder) -> RunFolder:
+    places = [merger.fit is task.fit for merger in planner.detections.completed]
+    return folder.of_merger(places.index(True) + 1)
+
+
 def _every_merger(planner: Planner, folder: RunFolder, spread: Spread, templates: int) -> Result:
     """Each in a folder of its own. A worker keeps no steps, for it may not share the disk."""
-    mergers, progress = planner.detections.completed, folder.stopwatch
-    folders = [folder.of_merger(number + 1) for number in range(len(mergers))]
+    progress = folder.stopwatch
+    folders = [folder.of_merger(n + 1) for n in range(len(planner.detections.completed))]
     for each in folders:
         each.refuse_to_overwrite()
-    due = [(x, planner.task(m)) for x, m in zip(folders, mergers, strict=True) if not x.is_written]
-    jobs = [
-        partial(task.analyse, progress, own.keep)
-        if spread is in_turn
-        else partial(task.analyse, silent)
-        for own, task in due
+    every = [
+        (job, [_folder_of(task, planner, folder) for task in job.tasks])
+        for job in map(planner.job, planner.groups())
     ]
-    for done, (index, findings) in enumerate(spread(call, jobs), len(folders) - len(due) + 1):
-        own, task = due[index]
-        with claimed(own.path):
-            own.write_merger(task, findings, templates)
-        progress("mergers", done / len(folders))
+    due = [(job, own) for job, own in every if not all(x.is_written for x in own)]
+    calls = [
+        partial(job.analyse, progress, own[0].keep)
+        if spread is in_turn
+        else partial(job.analyse, silent)
+        for job, own in due
+    ]
+    for done, (index, found) in enumerate(spread(call, calls), len(every) - len(due) + 1):
+        job, own = due[index]
+        for each, task, findings in zip(own, job.tasks, found, strict=True):
+            with claimed(each.path):
+                each.write_merger(task, findings, templates)
+        progress("mergers", done / len(every))
     results = tuple(load_result(each.path) for each in folders)
     summary = summarise_all(
         list_events(planner.detections), {x.folder.name: x.summary for x in results}

@@ -1,5 +1,6 @@
 """What is asked of each merger, in a form that can travel to a worker."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,9 +9,12 @@ import numpy as np
 from merganser.data.segment import Segment
 from merganser.detection.detections import Detections, Merger
 from merganser.detection.missing_harmonics import with_missing_harmonics
+from merganser.detection.neighbours import allowing_for, groups_of
 from merganser.errors import InputError
+from merganser.inference.checks import failures
 from merganser.inference.families import analyse_merger
 from merganser.inference.findings import Findings
+from merganser.inference.joint import join
 from merganser.inference.merger import Plan
 from merganser.inference.own_simulator import OwnSimulator
 from merganser.inference.remedies import Budget
@@ -22,6 +26,9 @@ from merganser.pipeline.settings import Settings
 from merganser.pipeline.stored_model import covering_model
 from merganser.progress import Keep, Progress, forget
 
+#: Joining costs effective samples, so a close merger's own chains aim this much higher.
+JOINT_MARGIN = 1.6
+
 
 @dataclass(frozen=True)
 class Task:
@@ -30,12 +37,41 @@ class Task:
     segment: Segment
     fit: Fit
     plan: Plan
-    seed: int
 
-    def analyse(self, progress: Progress, keep: Keep = forget) -> Findings:
+
+@dataclass(frozen=True)
+class Job:
+    """One merger, or those that are sampled together. `whole` then holds all their signals."""
+
+    tasks: tuple[Task, ...]
+    seed: int
+    whole: Segment | None = None
+
+    def analyse(self, progress: Progress, keep: Keep = forget) -> list[Findings]:
         """Fit, learn, sample and verify."""
-        rng = np.random.default_rng(self.seed)
-        return analyse_merger(self.segment, self.fit, self.plan, rng, progress, keep)
+        rng, effort = np.random.default_rng(self.seed), self.tasks[0].plan.effort
+        wanted = effort.effective_samples
+
+        def each(margin: float) -> list[tuple[Segment, Findings]]:
+            more = replace(effort, effective_samples=round(margin * wanted))
+            return [
+                (
+                    x.segment,
+                    analyse_merger(
+                        x.segment, x.fit, replace(x.plan, effort=more), rng, progress, keep
+                    ),
+                )
+                for x in self.tasks
+            ]
+
+        if not self.whole:
+            return [findings for _, findings in each(1)]
+        found = join(self.whole, each(JOINT_MARGIN), wanted, rng)
+        failed = [check for findings in found for check in failures(findings.checks)]
+        if {check.name for check in failed} != {"effective_sample_size"}:
+            return found
+        lacking = wanted / min(check.value for check in failed)
+        return join(self.whole, each(JOINT_MARGIN * min(1.3 * lacking, 3)), wanted, rng)
 
 
 @dataclass(frozen=True)
@@ -73,15 +109,34 @@ class Planner:
             plan = replace(plan, effort=effort, own=own, spread=spread)
         return cls(detections, settings, plan)
 
-    def task(self, merger: Merger) -> Task:
-        detections, noise = self.detections, self.settings.noise
+    def groups(self) -> list[list[Merger]]:
+        """The completed mergers. Joining needs the exact likelihood of our own simulator."""
+        if self.plan.own or self.plan.model or self.settings.noise.learn != "nothing":
+            return [[merger] for merger in self.detections.completed]
+        return groups_of(self.detections)
+
+    def job_around(self, merger: Merger) -> tuple[Job, int]:
+        """The job that samples a merger, and that merger's place in it."""
+        for group in self.groups():
+            if any(places := [other is merger for other in group]):
+                return self.job(group), places.index(True)
+        return self.job([merger]), 0
+
+    def job(self, group: Sequence[Merger]) -> Job:
+        detections, noise, joint = self.detections, self.settings.noise, len(group) > 1
         off_source = noise.learn == "off_source"
-        learned = OffSource(detections.off_source(merger)) if off_source else population_of(noise)
-        plan = replace(self.plan, learned=learned)
-        segment = detections.around(merger)
-        if plan.inexact:
-            segment = with_missing_harmonics(segment, merger.fit)
-        return Task(segment, merger.fit, plan, self.settings.seed)
+        learned = OffSource(detections.off_source(group[0])) if off_source else population_of(noise)
+        plan = replace(self.plan, learned=learned, joint=joint)
+        residual = detections.around_all(group)
+        for merger in group if plan.inexact else ():
+            residual = with_missing_harmonics(residual, merger.fit)
+        tasks, whole = [], residual
+        for merger in group:
+            segment, whole = residual.plus(merger.signal), whole.plus(merger.signal)
+            if joint:
+                segment = allowing_for(segment, [x.fit for x in group if x is not merger])
+            tasks.append(Task(segment, merger.fit, plan))
+        return Job(tuple(tasks), self.settings.seed, whole if joint else None)
 
 
 def _check_own(own: OwnSimulator, settings: Settings) -> None:

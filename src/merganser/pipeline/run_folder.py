@@ -1,6 +1,6 @@
 """The folder of one `infer`: its lock, its checkpoints and its files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from io import BytesIO
@@ -41,6 +41,7 @@ FILES = (
     "report.html",
     "summary.json",
 )
+JOINT_NOTE = "This merger was sampled together with its neighbour. Their draws match row by row."
 #: A job that was interrupted between these two marks has left some of its own files.
 WRITING, WRITTEN = "writing", "written"
 
@@ -89,13 +90,21 @@ class RunFolder:
         name = f"merger-{number}"
         return replace(self, path=self.path / name, keep=self.keep.within(name))
 
-    def write_merger(self, task: Task, findings: Findings, templates: int) -> Result:
+    def write_merger(
+        self, task: Task, findings: Findings, templates: int, others: Mapping[float, Result] = {}
+    ) -> Result:
+        """`others` are the results inside this one, by the times of their mergers."""
         self.stopwatch("write", 0.0)
         task = replace(task, fit=findings.fit or task.fit)
         segment, posterior, signal = task.segment, findings.posterior, task.fit.signal(task.segment)
         summary, truth = summarise(findings, task.fit.snr) | self._setting(task), None
         summary["notes"] += _drift_notes(segment)
-        result = Result(self.path, summary | _dates(summary, segment.instrument.epoch))
+        summary["notes"] += [JOINT_NOTE] * task.plan.joint
+        for entry in summary["mergers"]:
+            if other := others.get(entry["time"]):
+                entry |= {"folder": other.folder.name, "verdict": other.verdict}
+        summary |= _dates(summary, segment.instrument.epoch)
+        result = Result(self.path, summary, mergers=tuple(others.values()))
         files: dict[str, BytesIO] = {"spectrum.csv": BytesIO()}
         write_spectrum(files["spectrum.csv"], segment)
         if findings.model:
