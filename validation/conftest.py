@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -6,6 +8,8 @@ import xarray as xr
 
 import merganser
 from tests import support
+
+MAKER_NEEDS = "lalsuite", "lisagwresponse", "lisaorbits", "mojito", "pytdi"
 
 
 def pytest_addoption(parser):
@@ -40,3 +44,19 @@ def blind_run(reference, tmp_path_factory):
         return result.summary, result.posterior and xr.load_datatree(folder / "posterior.nc")
 
     return run
+
+
+@pytest.fixture(scope="session")
+def make(reference, keep):
+    """The files of a case. The maker needs an older NumPy, so it has its own environment."""
+    python = keep / "maker/bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *MAKER_NEEDS], check=True)
+
+    def files(case):
+        if not any(keep.glob(f"{case.stem}.*h5")):
+            subprocess.run([python, reference / "mojito/make_data.py", keep, case], check=True)
+        return sorted(keep.glob(f"{case.stem}.*h5"))
+
+    return files

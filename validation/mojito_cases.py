@@ -26,9 +26,8 @@ def truth_of(case):
     return {name: values[name] for name in COMPARED}
 
 
-def truth_quantiles(result, truth):
+def truth_quantiles(draws, truth):
     """The share of draws below the truth, in the sky mode that comes nearest to it."""
-    draws = result.to_dataframe()
     turn = (draws["ra"] - truth["ra"] + np.pi) % (2 * np.pi) - np.pi
     nearness = np.sin(draws["dec"]) * np.sin(truth["dec"])
     nearness += np.cos(draws["dec"]) * np.cos(truth["dec"]) * np.cos(turn)

@@ -1,8 +1,6 @@
 """Mojito-style files, made with none of our code by the reference folder's `make_data.py`."""
 
 import os
-import subprocess
-import sys
 import tomllib
 
 import numpy as np
@@ -21,23 +19,6 @@ from validation.mojito_cases import truth_of, truth_quantiles, worst_sigma, writ
 
 #: SEED in the environment gives another campaign.
 SEED, SOURCES = int(os.environ.get("SEED", 20270110)), 20
-MAKER_NEEDS = "lalsuite", "lisagwresponse", "lisaorbits", "mojito", "pytdi"
-
-
-@pytest.fixture(scope="session")
-def make(reference, keep):
-    """The files of a case. The maker needs an older NumPy, so it has its own environment."""
-    python = keep / "maker/bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *MAKER_NEEDS], check=True)
-
-    def files(case):
-        if not any(keep.glob(f"{case.stem}.*h5")):
-            subprocess.run([python, reference / "mojito/make_data.py", keep, case], check=True)
-        return sorted(keep.glob(f"{case.stem}.*h5"))
-
-    return files
 
 
 @pytest.fixture(scope="session")
@@ -64,7 +45,9 @@ def finished(files, folder, **options):
 
 def outcome(result, case):
     summary, truth = result.summary, truth_of(case)
-    sigma = worst_sigma(truth_quantiles(result, truth)) if result.posterior else np.nan
+    sigma = (
+        worst_sigma(truth_quantiles(result.to_dataframe(), truth)) if result.posterior else np.nan
+    )
     weights = {x["name"]: round(x["weight"], 3) for x in summary["waveforms"] if x["weight"]}
     print(
         f"\n{case.stem}: {result.verdict}, SNR {summary['snr']:.0f}, {sigma:.1f} σ, {weights},",

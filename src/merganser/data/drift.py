@@ -20,7 +20,7 @@ CLIP = 2.5
 def estimate_drift(segment: Segment, anchor: float, subtracted: bool) -> Drift | None:
     """From the level at the time `anchor`. The segment's spectrum must have the noise's shape.
 
-    The highest band measures best, so the others follow it unless their own data object. An inspiral
+    The highest band measures best, so the others follow it unless their data object. An inspiral
     would pass for noise there, so they are heard only once the mergers are `subtracted`.
     """
     span, spectrum = segment.span, segment.fourier(segment.white)[:2]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from merganser.data.segment import Segment
+from merganser.detection.harmonics import hints_at_harmonics
 from merganser.inference.checks import Check, at_most, failures
 from merganser.inference.findings import Findings
 from merganser.inference.merger import MergerProblem, Plan, refine_merger
@@ -22,7 +23,7 @@ from merganser.progress import Keep, Progress, forget, silent
 
 #: A family is sampled if it may weigh 10⁻³. Its best fit can fall this much further short (nat) for
 #: a peak that was missed or is wider, and its rough evidence the second.
-LEAST_LOG_WEIGHT, FIT_MARGIN, ROUGH_MARGIN = float(np.log(1e-3)), 18.0, 3.0
+LEAST_LOG_WEIGHT, FIT_MARGIN, ROUGH_MARGIN = float(np.log(1e-3)), 10.0, 3.0
 ROUGH_DRAWS = 1024
 #: A named waveform does not fit if another family's best fit lies this much higher (nat).
 MOST_DEFICIT = 25.0
@@ -52,16 +53,17 @@ def analyse_merger(
 
 
 def _in_each(segment: Segment, fit: Fit, families: Sequence[Waveform]) -> list[Fit]:
-    """The best fit in each family, highest first. Only one climbs from the (2,2) mode alone."""
+    """The best fit in each family, highest first. At most one follows the residual's harmonics."""
     # Neighbours may have moved since the search's last fit, and the gains must be comparable.
     fit = replace(fit, gain=2 * segment.log_likelihood_of(fit.signal(segment)))
     fits, rich = {fit.waveform: fit}, fit
     wanted = [each for each in families if each.higher_modes]
-    if wanted and not fit.waveform.higher_modes:
+    if wanted and not fit.waveform.higher_modes and hints_at_harmonics(segment, fit):
         rich = fits[wanted[0]] = refit(segment, fit, wanted[0])
     others = [each for each in families if each not in fits]
     starts = [rich if each.higher_modes else fit for each in others]
-    fits |= zip(others, on_threads(partial(refit, segment), starts, others), strict=True)
+    near = partial(refit, segment, biased=False)
+    fits |= zip(others, on_threads(near, starts, others), strict=True)
     return sorted((fits[each] for each in families), key=lambda each: -each.height)
 
 

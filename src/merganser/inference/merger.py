@@ -155,7 +155,7 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
 
         peaks = steps(Peaks, work, start.basis)
         checks = fit_checks(fitted, peaks, plan.learned, not plan.noisy, rng)
-        refines = fit.waveform.higher_modes and not (own or plan.model)
+        refines = not (own or plan.model)
         goals = [node_goal(segment, peaks, rng)] if refines else []
         simulator: Callable[[Host, bool], Simulated] = peaks.simulator
         if own:

@@ -84,6 +84,8 @@ REMEDIES = (
         needs=("location_residual",),
     ),
     Remedy("another round", (*_OF_A_ROUND, *_OF_AN_ATTEMPT), "learn", _FOR_A_ROUND),
+    # k is noisy, and a few more draws where the network is wrong usually mend it.
+    Remedy("another round", ("pareto_k",), "learn", ("unmixed_attempts", "rounds")),
     Remedy("more adaptation", ("slow_mixing",), "adapt", ("adaptations",)),
     Remedy("longer chains", ("shortfall",), "sample", ("chain_length", "hopeless_length")),
 )

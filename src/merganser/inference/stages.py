@@ -21,6 +21,9 @@ from merganser.neural.surrogate import History
 from merganser.sampling.chains import Chains
 from merganser.sampling.target import Target
 
+#: A further round also simulates among so many of the draws with the highest weights.
+HEAVIEST = 1024
+
 
 class Attempt[P: Problem](NamedTuple):
     """A posterior with all its checks, and the problem and the target that it is of."""
@@ -109,6 +112,8 @@ class Stages[P: Problem]:
         problem, sampled, steps = self.problem, self._sampled, self._steps
         posterior = steps(Posterior, lambda: reweight(problem, sampled, steps))
         steps.progress("check", 0.0)
+        heaviest = sampled.thinned.points[np.argsort(-posterior.log_weight)[:HEAVIEST]]
+        self._missed = np.vstack([heaviest, *([] if self._missed is None else [self._missed])])
         target, history = sampled.chains.target, self._round.history
         checks = sampling_checks(posterior, self.effort.effective_samples)
         checks += problem.verify(target, posterior.draws, steps)

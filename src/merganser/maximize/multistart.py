@@ -112,13 +112,16 @@ def first_fit(segment: Segment, trigger: Trigger, prior: Prior) -> Fit:
     return _best(simulate, maximize(simulate, fit_amplitudes(simulate, starts)), False)
 
 
-def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None) -> Fit:
-    """Maximise from an earlier fit, in its waveform or another, and from its images if need be."""
+def refit(segment: Segment, fit: Fit, waveform: Waveform | None = None, biased: bool = True) -> Fit:
+    """Maximise from an earlier fit, in its waveform or another, and from its images if need be.
+
+    A (2,2) fit may be `biased` by higher modes that it lacks.
+    """
     reference = _reference(fit, waveform or fit.waveform)
     simulate = _simulator(segment, fit.coordinates, reference)[0]
     position = fit.position
     if reference.waveform != fit.waveform:
-        if reference.waveform.higher_modes and not fit.waveform.higher_modes:
+        if biased and reference.waveform.higher_modes and not fit.waveform.higher_modes:
             simulate, position = _follow_harmonics(segment, simulate, fit)
         maxima = _maximize_anywhere(simulate, far_starts(simulate, position, OTHER_FAMILY_STARTS))
         if (best := _best(simulate, maxima, False)).gain < fit.gain - HOPELESS:

@@ -22,7 +22,8 @@ from merganser.runtime import in_batches
 from merganser.surrogate.mean_model import MeanModel
 from merganser.surrogate.neural_likelihood import NeuralTarget, contexts, summarise_data
 
-#: The PCA's rank is this, doubled as needed. Each component costs a plain flow some accuracy.
+#: The PCA's rank is this, doubled for higher modes and as needed. Each component costs a plain flow
+#: some accuracy.
 RANK_STEP, PLAIN_RANK_STEP = 48, 6
 #: Another simulator differs little from the built-in one, so a low degree follows the difference.
 CORRECTION_DEGREE, CORRECTION_TOLERANCE = 2, 0.1
@@ -45,7 +46,8 @@ def learn(
         architecture.design,
         np.asarray(simulated.signal),
     )
-    step = RANK_STEP if design == "located" else PLAIN_RANK_STEP
+    usual = RANK_STEP * (1 + bool(simulator.waveform.higher_modes))
+    step = usual if design == "located" else PLAIN_RANK_STEP
     compress, variance = principal_components(
         signals, weights, architecture.pca_tolerance, step, noise and noise.training
     )
