@@ -9,13 +9,27 @@ from scipy import fft, linalg, signal
 from merganser.data.estimation import estimate_spectrum
 from merganser.data.mitigation import Gate, GlitchModel
 from merganser.data.recording import Recording
+from merganser.data.segment import Segment
+from merganser.detection.detections import Detections, Setup
 from merganser.errors import InputError
 from merganser.lisa.approximants import PHENOM_D
 from merganser.lisa.noise import Spectrum
 from merganser.lisa.noise_draws import foreground_spectrum
 from merganser.lisa.signal import Span, tdi_signal
 from tests import support
-from tests.support import DAY, SANGRIA, SOURCE, SPRITZ, TO_AE, read_recording, record, segment_of
+from tests.support import (
+    BAND,
+    DAY,
+    SANGRIA,
+    SOURCE,
+    SPRITZ,
+    TO_AE,
+    read_recording,
+    record,
+    segment_of,
+)
+
+FOUR_DAYS = Span(DAY.start - 3 * DAY.duration + 3e4, 5.0, 65_536)
 
 
 def level(series, model, low, high, frame=1024):
@@ -162,3 +176,49 @@ def test_known_noise_gives_the_same_spectrum_and_serves_only_its_own_gaps(rng):
         again, afresh = (estimate_spectrum(segment_of(recording), x) for x in (known, None))
         np.testing.assert_array_equal(again.log_ratio, afresh.log_ratio)
     assert len(known) == 2
+
+
+def followed(recording):
+    return Detections(recording, Setup(BAND)).spectrum((DAY.start, DAY.end), subtracted=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_steady_noise_has_no_drift(seed):
+    recording = record([], np.random.default_rng(seed), span=FOUR_DAYS, foreground_years=seed % 2)
+    support.inject_glitch(recording, DAY.start, snr=100, width=30)
+    assert followed(recording).drift is None
+
+
+@pytest.mark.parametrize(
+    "power",
+    [lambda x: np.where(x > 0.8, 4, 1), lambda x: 1.3 ** (2 * x)],
+    ids=["a step in a gap", "a drift"],
+)
+def test_noise_that_changes_is_whitened_at_every_time(power, rng):
+    recording, share = record([], rng, span=FOUR_DAYS), np.linspace(0, 1, FOUR_DAYS.size)
+    recording.channels[:] *= np.where(np.abs(share - 0.8) < 0.01, np.nan, np.sqrt(power(share)))
+    segment = Segment(recording, BAND, followed(recording))
+    white = fft.irfft(segment.fourier(segment.white))[:, : len(share)] ** 2
+    parts = [x.mean() for x in np.array_split(white[:, ~segment.missing], 8, axis=1)]
+    np.testing.assert_allclose(parts, np.mean(parts), rtol=0.08)
+    assert (np.abs(segment.fourier(segment.white)) ** 2).sum() == pytest.approx(
+        segment.freedom(), rel=0.02
+    )
+
+
+def test_a_change_of_the_low_frequencies_alone_is_followed(rng):
+    recording = record([], rng, span=FOUR_DAYS)
+    low = signal.sosfiltfilt(signal.butter(8, 1.5e-3, fs=0.2, output="sos"), recording.channels)
+    recording.channels[:] += low * (FOUR_DAYS.times > DAY.start)
+    levels = followed(recording).drift(np.array([FOUR_DAYS.start + 1e5]))[:, 0]
+    assert (levels[0], levels[2]) == pytest.approx((-np.log(4), 0), abs=0.35)
+
+
+def test_uncertain_shapes_are_marginalised_under_their_prior(rng):
+    plain = segment_of(record([SOURCE], rng))
+    signal_, shape = plain.signal(SOURCE, PHENOM_D), plain.data[0]
+    segment = plain.allowing(0.02 * shape[None, None])
+    for channel, conditioning in enumerate(plain.conditioning):
+        a, b = conditioning.whiten(np.array([signal_[channel], 0.02 * shape]))
+        expected = a @ a - (a @ b) ** 2 / (1 + b @ b)
+        assert (segment.whiten(signal_)[channel] ** 2).sum() == pytest.approx(expected)

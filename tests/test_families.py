@@ -38,9 +38,9 @@ def test_a_family_that_fails_counts_only_if_it_has_weight(rng):
         findings = Findings(
             checks, posterior, stopped_by="attempts" if efficiency < 0.9 else "checks_passed"
         )
-        return Family(SimpleNamespace(waveform=waveform, gain=200.0), 0.0, findings)
+        return Family(SimpleNamespace(waveform=waveform, height=100.0), 0.0, findings)
 
-    dropped = Family(SimpleNamespace(waveform=PHENOM_HM, gain=100.0))
+    dropped = Family(SimpleNamespace(waveform=PHENOM_HM, height=50.0))
     for odds, verdict in [(3, "failed"), (500, "passed")]:
         families = [
             family(PHENOM_XAS, 10, 7.0, 0.5),
@@ -54,7 +54,7 @@ def test_a_family_that_fails_counts_only_if_it_has_weight(rng):
             np.array([odds, 1, 0]) / (odds + 1)
         )
         assert findings.posterior.log_bayes_factor == pytest.approx(7 + np.log((odds + 1) / 3))
-        _, variables, statistics = findings.posterior.draws
+        _, variables, statistics, _ = findings.posterior.draws
         np.testing.assert_array_equal(
             variables["phase"] > 5, statistics["waveform"] == "IMRPhenomXAS"
         )

@@ -77,6 +77,7 @@ def test_a_trained_maf_with_no_location_layer_gives_the_same_posterior(run, tmp_
     assert abs(difference) < 0.1
 
 
+@pytest.mark.slow
 def test_the_main_job_passes_through_a_trained_maf(run, tmp_path):
     """Few parameters are free, so that the flow is quick to train."""
     truth = support.true_sources(support.SPRITZ_FILE)[0]._asdict()

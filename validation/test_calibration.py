@@ -39,17 +39,13 @@ def test_a_difficult_injection_slips_no_cycle_across_its_gap():
     assert all(0 < rank < 1 for rank in record["ranks"].values())
 
 
-def known(reason):
-    return pytest.mark.xfail(reason=reason, strict=True, raises=AssertionError)
-
-
 @pytest.mark.parametrize(
     ("seed", "waveform", "number"),
     [
         (20270300, "IMRPhenomD", 94),
         (20270501, "IMRPhenomHM", 26),
         (20270501, "IMRPhenomHM", 2),
-        pytest.param(20270501, "IMRPhenomHM", 7, marks=known("The chains mix too slowly.")),
+        (20270501, "IMRPhenomHM", 7),
     ],
 )
 def test_a_difficult_injection_passes(seed, waveform, number):

@@ -105,7 +105,12 @@ def fit(binaries):
         for ours, theirs in PAIRS
     ]
     start = np.tile(START, len(KINDS) * len(WIDTHS))
-    options = {"jac": True, "method": "L-BFGS-B", "options": {"maxiter": 80, "ftol": 0}}
+    options = {
+        "jac": True,
+        "method": "L-BFGS-B",
+        "bounds": [(-12, 2), (-2, 18)] * (len(start) // 2),
+        "options": {"maxiter": 60, "ftol": 0},
+    }
     best = optimize.minimize(cost, start, (differences,), **options)
     return best.x.reshape(len(KINDS), len(WIDTHS), 2)
 

@@ -79,6 +79,14 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
     lines = [*summary.get("notes", []), f"SNR {summary['snr']:.1f}"]
     likely = [f"{x['name']} {x['weight']:.3g}" for x in summary["waveforms"] if x["weight"] >= 1e-3]
     lines += [f"waveforms weigh {', '.join(likely)}"] * bool(likely)
+    if error := summary["waveform_error"]:
+        widest = max(
+            error["widening"][name] for name in ("chirp_mass", "mass_ratio", "chi_1", "chi_2")
+        )
+        lines += [
+            f"waveform error has probability {error['probability']:.2f}, and widens the masses and "
+            f"spins up to {widest:.2f} times"
+        ]
     if dates := summary.get("coalescence_utc"):
         lines += [f"the merger passes the barycentre at {dates['median']} UTC"]
     if summary["log_bayes_factor_error"] is not None:

@@ -21,7 +21,7 @@ def estimate_drift(segment: Segment, anchor: float, subtracted: bool) -> Drift |
     """From the level at the time `anchor`. The segment's spectrum must have the noise's shape.
 
     The highest band measures best, so the others follow it unless their data object. An inspiral
-    would pass for noise there, so they are heard only once the mergers are `subtracted`.
+    would pass for noise, so until the mergers are `subtracted` only that band's quiet bins count.
     """
     span, spectrum = segment.span, segment.fourier(segment.white)[:2]
     size = round(BLOCK / span.cadence)
@@ -32,27 +32,33 @@ def estimate_drift(segment: Segment, anchor: float, subtracted: bool) -> Drift |
     whole = ~blocks(segment.missing).any(axis=1)
     if len(times := blocks(span.times).mean(axis=1)[whole]) < SHORTEST:
         return None
+    log_level = np.zeros((3, len(times)))
+    if not subtracted:
+        frequency = fft.rfftfreq(size, span.cadence)
+        used = (segment.gain_at(frequency)[0] > 0) & (frequency > 0.2 * segment.band[1])
+        each = fft.rfft(blocks(fft.irfft(spectrum)[:, : span.size])[:, whole] * np.hanning(size))
+        if used.any():
+            log_level[:] = _piecewise_linear(
+                times, np.log(np.quantile((np.abs(each[..., used]) ** 2).sum(axis=0), 0.25, axis=1))
+            )
     bands = Drift.bands(segment.frequency) * (segment.gain[0] > 0)
-    log_level, common = np.zeros((len(bands), len(times))), None
-    for number in np.flatnonzero(bands.max(axis=1) > 0.5)[::-1]:
-        band = bands[number]
-        half_freedom = 2 * size / segment.fourier_length * band.sum() ** 2 / (band**2).sum()
-        power = (blocks(fft.irfft(spectrum * np.sqrt(band))) ** 2).sum(axis=(0, 2))[whole]
-        variance = special.polygamma(1, half_freedom)
-        if common is None:
-            log_level[:] = common = _piecewise_linear(times, np.log(power), variance)
-        elif subtracted:
-            log_level[number] += _piecewise_linear(times, np.log(power) - common, variance)
+    for count, number in enumerate(
+        np.flatnonzero(bands.max(axis=1) > 0.5)[::-1] if subtracted else ()
+    ):
+        series = fft.irfft(spectrum * np.sqrt(bands[number]))[:, : span.size]
+        power = np.log((blocks(series) ** 2).sum(axis=(0, 2))[whole])
+        log_level[number if count else slice(None)] += _piecewise_linear(
+            times, power - log_level[number]
+        )
     if not log_level.any():
         return None
     drift = Drift(times, log_level)
     return Drift(times, drift.log_level - drift(np.array([anchor])))
 
 
-def _piecewise_linear(
-    times: Float[Host, " n"], values: Float[Host, " n"], variance: float
-) -> Float[Host, " n"]:
+def _piecewise_linear(times: Float[Host, " n"], values: Float[Host, " n"]) -> Float[Host, " n"]:
     """The best steps and slopes, by dynamic programming, less their median. Zero if steady."""
+    variance = (np.quantile(np.abs(np.diff(values)), 0.8) / special.ndtri(0.9)) ** 2 / 2
     centre, reach = ndimage.median_filter(values, SHORTEST + 1, mode="mirror"), CLIP * variance**0.5
     y, x = np.clip(values, centre - reach, centre + reach) - values.mean(), times - times.mean()
     sums = np.pad(np.cumsum([x**0, x, y, x * x, x * y, y * y], axis=1), [(0, 0), (1, 0)])

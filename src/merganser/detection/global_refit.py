@@ -121,8 +121,12 @@ def dismiss_own_bursts(detections: Detections, merger: Merger) -> None:
 
     They would hide the very part of the data that shows a misfit.
     """
-    fit = merger.fit
-    own = [g for g in detections.glitches if g.snr**2 < merger.share(g) * fit.snr**2]
+    fit, (start, end) = merger.fit, detections.window(merger.fit.arrival)
+    if not (near := [g for g in detections.glitches if g.start < end and g.end > start]):
+        return
+    whole = replace(detections.around(merger), glitches=())
+    share = merger._replace(misfit=Misfit.around(fit.signal(whole), fit.source.binary, whole)).share
+    own = [g for g in near if g.snr**2 < share(g) * fit.snr**2]
     for glitch in sorted(own, key=lambda each: each.snr):
         segment = detections.around(merger)
         bare = replace(segment, glitches=[g for g in segment.glitches if g is not glitch])

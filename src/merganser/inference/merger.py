@@ -86,6 +86,14 @@ class Plan:
         return bool(self.own and self.own.noisy)
 
     @property
+    def better_network(self) -> str:
+        if self.model:
+            return "The stored model is too coarse for this merger. Run without --model."
+        return (
+            "Raise [training] simulations." if self.own or self.learned else Problem.better_network
+        )
+
+    @property
     def unverified(self) -> str:
         if self.noisy:
             return "A noisy simulator has no exact likelihood to check the network against."
@@ -175,6 +183,7 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
             breadth=LEARNED_NOISE_BREADTH if noise and not plan.model else 1.0,
             improves=not (plan.model or plan.noisy),
             unverified=plan.unverified,
+            better_network=plan.better_network,
             segment=segment,
             plan=plan,
             peaks=peaks,
@@ -256,7 +265,8 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
     def verify(self, target: Target, draws: Draws, steps: Steps) -> list[Check]:
         checks = []
         if not self.plan.own:  # The user's own simulator is dense already.
-            checks += [dense_check(draws, self.segment, self.peaks, steps.rng)]
+            dense = dense_check(draws, self.segment, self.peaks, steps.rng)
+            checks += [replace(dense, advice=self.better_network) if self.plan.model else dense]
             steps.calls += DENSE_DRAWS
         if self.noise and isinstance(target, NeuralTarget):
             checks += learned_noise_checks(target.surrogate, self.noise, steps.rng)

@@ -9,7 +9,7 @@ from merganser.detection.misfit import Misfit, together
 from merganser.inference.checks import Check, at_least, at_most
 from merganser.inference.problem import Draws
 from merganser.inference.refinement import PRIOR_OVERLAP
-from merganser.inference.residual_checks import residual_checks
+from merganser.inference.residual_checks import AUTO_CURE, NAMED_CURE, residual_checks
 from merganser.inference.sequential_rounds import FIRST_WIDTH
 from merganser.likelihood.noise_models import NoiseSource, slack_around
 from merganser.likelihood.waveform_error import SCALES, WaveformError
@@ -59,8 +59,9 @@ def fit_checks(
         )
         slack = together([slack, rough.slack])
         checks += [_scale_check(error, np.asarray(around.signal[0]), simulator.waveform)]
+    cure = AUTO_CURE if error else NAMED_CURE
     return checks + residual_checks(
-        segment, residual, best.binary, simulator.waveform, arrival, slack
+        segment, residual, best.binary, simulator.waveform, arrival, slack, cure
     )
 
 
@@ -69,9 +70,8 @@ def _scale_check(error: WaveformError, signal: Host, waveform: Waveform) -> Chec
         "waveform_error_scale",
         special.softmax(error.terms(signal)) @ SCALES,
         (SCALES[-2] + SCALES[-1]) / 2,
-        f"The waveform is the likely cause: the signal is further from {waveform.name}, the "
-        "nearest family, than models with aligned spins are from each other. Precession would do "
-        "that. So would a glitch on the merger: mark its samples with NaN.",
+        f"The waveform is the likely cause: the signal is further from {waveform.name} than models "
+        f"with aligned spins are from each other. {AUTO_CURE}",
     )
 
 

@@ -89,11 +89,13 @@ def mixing_of(variables: Mapping[str, Host], chains: int) -> Convergence:
     return convergence(every.reshape(chains, -1, every.shape[1]))
 
 
-def sampling_checks(posterior: Posterior, effective_samples: int) -> list[Check]:
+def sampling_checks(
+    posterior: Posterior, effective_samples: int, retrain: str = Problem.better_network
+) -> list[Check]:
     """Of the network, if there is one, and of the chains."""
     diverging = "Too many trajectories diverged, so part of the posterior may be missing. "
     checks = [
-        *_network_checks(posterior),
+        *_network_checks(posterior, retrain),
         *mixing_checks(posterior.convergence, effective_samples),
         at_most("divergences", posterior.divergent_share, 0.01, diverging + "Try another --seed."),
     ]
@@ -111,10 +113,9 @@ def mixing_checks(found: Convergence, effective_samples: int) -> list[Check]:
     ]
 
 
-def _network_checks(posterior: Posterior) -> list[Check]:
+def _network_checks(posterior: Posterior, retrain: str) -> list[Check]:
     if posterior.reach is None:
         return []
-    retrain = "Raise [training] simulations, or use --likelihood exact."
     edge = f"The posterior leans on the edge of the network's training region. {retrain}"
     outside = at_most("outside_training_region", float(np.mean(posterior.reach > 1)), 0.002, edge)
     if posterior.compared is None:

@@ -70,7 +70,8 @@ class Problem[Simulated: Simulations, Learned: Target](ABC):
 
     `exact` is its exact target, and `checks` and `goals` are those of its best fit. Training sets
     are `breadth` times as wide as usual. A network `improves` with more of them unless it is
-    stored, or has no likelihood to be compared with. `unverified` says why nothing can verify it.
+    stored, or has no likelihood to be compared with. `unverified` says why nothing can verify it,
+    and `better_network` what the user can do about a poor one.
     """
 
     #: The two type parameters, which are the formats of checkpoints.
@@ -86,6 +87,7 @@ class Problem[Simulated: Simulations, Learned: Target](ABC):
     breadth: float = 1.0
     improves: bool = True
     unverified: str = ""
+    better_network: str = "Raise [training] simulations, or use --likelihood exact."
 
     @abstractmethod
     def first_set(self, count: int, width: float, rng: np.random.Generator) -> Simulated:

@@ -22,6 +22,11 @@ FALSE_ALARM = 2e-4
 NEAR_MERGER = 1800.0  # s
 #: A residual with less than this share of the noise's power is that of noise-free data.
 NOISE_FREE = 0.01
+NAMED_CURE = "Use --waveform auto, with no narrower a [prior] than the default."
+AUTO_CURE = (
+    "No family comes nearer, so the spins may precess. If a glitch lies on the merger, mark its "
+    "samples with NaN."
+)
 
 
 def residual_checks(
@@ -31,8 +36,12 @@ def residual_checks(
     waveform: Waveform,
     arrival: float,
     slack: Slack = np.zeros_like,
+    cure: str = NAMED_CURE,
 ) -> list[Check]:
-    """The whitened residual of a fit, whose merger reaches the constellation at `arrival`."""
+    """The whitened residual of a fit, whose merger reaches the constellation at `arrival`.
+
+    `cure` is that of a misfit.
+    """
     spectrum = segment.fourier(residual)
     allowed = float(slack(segment.span.times).max())
     burst = loudest_burst(spectrum, segment, slack)
@@ -40,8 +49,7 @@ def residual_checks(
     at_merger = abs(burst.time - arrival) < NEAR_MERGER + 100 / cutoff_frequency(binary)
     misfit = (
         f"The waveform is the likely cause: {waveform.name} leaves a burst of SNR "
-        f"{np.sqrt(burst.power):.0f} at the merger, so this posterior is biased. Precession or "
-        "another family would do that. So would a glitch there, or a [prior] that is too narrow."
+        f"{np.sqrt(burst.power):.0f} at the merger, so this posterior is biased. {cure}"
     )
     level = _noise_level(spectrum, segment, allowed**2)
     loud = at_merger and burst.tiles * burst.p_value < FALSE_ALARM
@@ -54,14 +62,14 @@ def residual_checks(
             misfit
             if at_merger
             else f"The residual has a burst of power near t = {burst.time:.0f} s: a glitch that "
-            "could not be removed, or another merger. Mark a glitch's samples with NaN.",
+            "could not be removed. Mark its samples with NaN.",
         ),
         at_least(
             "residual_higher_modes",
             harmonic_p_value(max(harmonic - allowed, 0) ** 2, segment),
             FALSE_ALARM,
             f"The residual of {waveform.name} matches a higher harmonic with SNR {harmonic:.0f}, "
-            "so this posterior is biased. Choose another --waveform, with higher modes.",
+            f"so this posterior is biased. {cure}",
         ),
     ]
 
@@ -87,5 +95,6 @@ def _noise_level(
         FALSE_ALARM,
         f"Near {1e3 * segment.frequency[octaves[worst]].mean():.2g} mHz the residual has "
         f"{power[worst] / max(freedom[worst], 1):.2g} times the power of the assumed noise. "
-        "Choose another [noise] model, or set [data] band to where this one holds.",
+        'If you gave the spectrum, set [noise] model = "estimated". Otherwise a line or a brief '
+        "change of the noise is the cause: set [data] band to leave it out.",
     )

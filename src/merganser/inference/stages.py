@@ -115,7 +115,7 @@ class Stages[P: Problem]:
         heaviest = sampled.thinned.points[np.argsort(-posterior.log_weight)[:HEAVIEST]]
         self._missed = np.vstack([heaviest, *([] if self._missed is None else [self._missed])])
         target, history = sampled.chains.target, self._round.history
-        checks = sampling_checks(posterior, self.effort.effective_samples)
+        checks = sampling_checks(posterior, self.effort.effective_samples, problem.better_network)
         checks += problem.verify(target, posterior.draws, steps)
         attempt = Attempt(posterior, checks + problem.checks, problem, target, history)
         self.best = max(attempt, self.best or attempt, key=lambda each: each.merit)

@@ -15,7 +15,7 @@ from merganser.data.segment import Segment
 from merganser.likelihood.relative_binning import Binning
 from merganser.likelihood.waveform_error import WaveformError
 from merganser.likelihood.whitened_basis import WhitenedBasis
-from merganser.lisa.error_shapes import error_shapes
+from merganser.lisa.error_shapes import KINDS, error_shapes
 from merganser.lisa.orbits import Orbit
 from merganser.lisa.phenom import ringdown
 from merganser.lisa.response import tdi_spectrum
@@ -214,10 +214,16 @@ class Simulator(eqx.Module):
         binary, modes = simulated.located.source.take(0).binary, self.waveform.modes
         mode = np.repeat(np.arange(len(modes)), self.binning.counts)
         frequency = self.frequency / np.exp(float(_ringdown(binary)[0]))
-        shapes = error_shapes(self.ratios(simulated)[0], modes, mode, np.asarray(frequency))
-        factors = shapes.factors.swapaxes(0, 1) * shapes.heights()[:, None]
-        white = np.dstack([factors.real, factors.imag]) @ self.matrix
-        return WaveformError.of(np.hstack(list(white)), np.asarray(self.data))
+        ratio = self.ratios(simulated)[0]
+        shapes = error_shapes(ratio, modes, mode, np.asarray(frequency))
+        turns = 1j * ratio * np.array([self.binning.harmonics, frequency])[:, None]
+        factors = np.vstack([turns, shapes.factors * shapes.heights()[:, None, None]])
+        parts = np.dstack([factors.real, factors.imag]).swapaxes(0, 1)
+        free, white = np.split(np.hstack(list(parts @ self.matrix)), [len(turns)])
+        # Time and phase are free already. An error that traded with them would be far from linear.
+        axes, orbit = np.linalg.qr(free.T).Q, shapes.kind == KINDS.index("orbit")
+        white[orbit] -= white[orbit] @ axes @ axes.T
+        return WaveformError.of(white, np.asarray(self.data))
 
     def place(self, sources: Source) -> Float[Host, "rows n"]:
         """The positions of many sources. Each costs a waveform, for its pivot."""

@@ -19,15 +19,15 @@ from merganser.lisa.source import Mode
 KINDS = "orbit", "amplitude", "higher phase", "higher amplitude", "one channel"
 #: The width of each set of bumps, and its first centre.
 WIDTHS = (0.1, -0.9), (0.3, -3.0), (1.0, -6.0)
-LAST_CENTRE, SPACING = 0.5, 1.6
+LAST_CENTRE, SPACING = 0.5, 1.15
 #: For each kind and width: the log of a bump's height at u = 0, and that log's slope in u.
 SIZES = np.array(
     [
-        [[-4.4, 1.6], [-4.1, -0.7], [-0.6, 0.4]],
-        [[-3.2, 4.2], [-2.3, 1.4], [-3.0, 0.7]],
-        [[-2.8, 6.9], [-1.5, 1.6], [-1.4, 0.5]],
-        [[-2.7, 7.3], [-2.4, 1.5], [-7.4, -1.3]],
-        [[-7.0, 16.3], [-5.2, 6.3], [-4.5, 0.9]],
+        [[-4.4, 7.0], [-3.7, -0.3], [-0.9, 0.4]],
+        [[-3.8, 7.6], [-2.6, 1.2], [-3.3, 0.7]],
+        [[-2.9, 6.8], [-2.0, 1.2], [-1.5, 0.7]],
+        [[-3.1, 7.2], [-2.5, 1.6], [-5.3, 2.8]],
+        [[-7.5, 17.4], [-5.5, 5.5], [-4.7, 1.0]],
     ]
 )
 #: All heights share one scale, which is log-normal. It differs this much between binaries.

@@ -212,9 +212,11 @@ def _from_images_with_error(simulate: CountingSimulator, best: Float[Host, " n"]
     """The error follows the fit, and the fit the error, until its scale has settled."""
     scale = ErrorScale.at(simulate, best)
     for _ in range(MOST_SWEEPS):
+        for _ in range(2):
+            simulate.allow(scale.posterior)
+            best = maximize(simulate, _on_best_sheets(simulate, best[None], 1)).position[0]
+            scale = ErrorScale.at(simulate, best)
         simulate.allow(scale.posterior)
-        best = maximize(simulate, _on_best_sheets(simulate, best[None], 1)).position[0]
-        simulate.allow(ErrorScale.at(simulate, best).posterior)
         maxima = _from_images(simulate, best)
         before, scale = scale, ErrorScale.at(simulate, best := maxima.position[0])
         if abs(scale.typical - before.typical) < SETTLED_SCALE * (1 + scale.typical):
