@@ -126,6 +126,11 @@ class Detections:
         start = max(min((sum(interval) - length) / 2, span.end - length), span.start)
         analytic = Spectrum(self.residual.instrument)
         segment = self.segment((start, start + length), analytic, channels)
+        # What a fit leaves of its merger is no noise.
+        misfits = (
+            m.misfit.as_gate(segment.span.duration / 3) for m in self.mergers if m.misfit.burst
+        )
+        segment = replace(segment, glitches=(*segment.glitches, *misfits))
         steady = estimate_spectrum(segment, self._control_powers)
         anchor = interval[1] - self.setup.after_merger
         if self.setup.drifts and (

@@ -13,6 +13,7 @@ from scipy import fft
 
 from merganser.arrays import Host
 from merganser.data.bursts import Burst, Slack, loudest_burst
+from merganser.data.mitigation import Gate
 from merganser.data.segment import Segment
 from merganser.detection.matched_filter import LONGEST_TEMPLATE
 from merganser.lisa.source import Binary
@@ -31,6 +32,8 @@ PASSAGE = 1800.0
 #: The window's excess power counts as misfit up to this multiple of the burst's, and up to this
 #: share of the merger's SNR.
 MOST_SPREAD, MOST_MISFIT = 4.0, 0.25
+#: An SNR² that biases no spectrum.
+NEGLIGIBLE = 20.0
 
 
 class Misfit(NamedTuple):
@@ -75,6 +78,12 @@ class Misfit(NamedTuple):
     @property
     def power(self) -> float:
         return self.burst.power if self.burst else 0.0
+
+    def as_gate(self, longest: float) -> Gate:
+        """The times that hold all but `NEGLIGIBLE` of it, if it builds up as the signal does."""
+        start = float(np.interp(NEGLIGIBLE / self.snr**2, self.build_up, self.times))
+        end = float(self.times[-1])
+        return Gate(max(start, end - longest), end, self.snr)
 
     def slack(self, time: Host) -> Host:
         """The SNR of a burst that the misfit could explain."""

@@ -23,6 +23,8 @@ ALONG, ACROSS = OBSERVED.indices(*mass_spin_shear.ALONG), OBSERVED.indices(*mass
 POINTS, STEPS, MOST_PASSES = 42, 4, 5
 #: The profile counts down to this far below the peak (nat).
 DEPTH = 15.0
+#: What a point outside the prior adds to its depth.
+OUTSIDE = 1e9
 #: How far log chirp mass and χ_PN may go in one step, where the data do not hold them.
 LEASH = np.array([0.3, 0.4])
 
@@ -38,11 +40,9 @@ def trace_profile(
     covariance = maxima.factor[0] @ maxima.factor[0].T
     along = np.linalg.cholesky(covariance[np.ix_(ALONG, ALONG)])
     directions = np.linalg.solve(along, covariance[ALONG]) * IN_PHASING
-    # Depths know nothing of a waveform's error, so they are scaled to the peak's own widths.
-    temperature = 1.0
-    if simulate.simulator.error:
-        probes = peak + 0.1 * np.vstack([directions, -directions])
-        temperature = max(float(np.median(_profile(simulate, peak, probes)[1] % 1e3)) / 0.005, 1)
+    # Depths know nothing of a waveform's error, or of the sky, so they follow the peak's own widths.
+    probes = _profile(simulate, peak, peak + 0.1 * np.vstack([directions, -directions]))[1]
+    temperature = max(float(np.median(probes % OUTSIDE)) / 0.005, 1)
     rivals = (maxima.position - peak)[maxima.cost < maxima.cost[0] + DEPTH, INTRINSIC]
     profile, depth, extent = peak[None], np.zeros(1), np.zeros(2)
     for number in range(MOST_PASSES):
@@ -57,7 +57,7 @@ def trace_profile(
             break
     width = np.maximum(extent / 2, np.sqrt(covariance[ALONG, ALONG]))
     shear = MassSpinShear.flat(peak[ALONG], width).through(
-        profile[:, INTRINSIC], np.exp(-depth / DEPTH), thickness
+        profile[:, INTRINSIC], 1 / (1 + depth / DEPTH), thickness
     )
     weight = np.exp(-depth / 2)
     offsets = (straighten(shear, profile) - peak) * np.sqrt(0.5 * weight / weight.sum())[:, None]
@@ -106,7 +106,7 @@ def _profile(
         weight = power / (1 + left**2 / 4)
     points[:, TIME] = peak[TIME] - move[:, 2]
     outside = simulator.coordinates.prior.intrinsic_excess(fit.excess[: len(points)]) > 0.005
-    depth = (weight * left**2).sum(axis=1) / 2 + 1e3 * outside
+    depth = (weight * left**2).sum(axis=1) / 2 + OUTSIDE * outside
     return points, depth, np.sqrt(np.median(covariance[:, [0, 1], [0, 1]], axis=0))
 
 
