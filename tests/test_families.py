@@ -38,9 +38,9 @@ def test_a_family_that_fails_counts_only_if_it_has_weight(rng):
         findings = Findings(
             checks, posterior, stopped_by="attempts" if efficiency < 0.9 else "checks_passed"
         )
-        return Family(SimpleNamespace(waveform=waveform, height=100.0), 0.0, findings)
+        return Family(SimpleNamespace(waveform=waveform, gain=200.0), 0.0, findings)
 
-    dropped = Family(SimpleNamespace(waveform=PHENOM_HM, height=50.0))
+    dropped = Family(SimpleNamespace(waveform=PHENOM_HM, gain=100.0))
     for odds, verdict in [(3, "failed"), (500, "passed")]:
         families = [
             family(PHENOM_XAS, 10, 7.0, 0.5),

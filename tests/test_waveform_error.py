@@ -8,9 +8,9 @@ from merganser.data.mitigation import Gate
 from merganser.detection.detections import Detections, Setup
 from merganser.detection.global_refit import dismiss_own_bursts
 from merganser.detection.missing_harmonics import with_missing_harmonics
-from merganser.likelihood.waveform_error import LOG_PRIOR, RANK, SCALES, WaveformError
+from merganser.likelihood.waveform_error import RANK, WaveformError
 from merganser.lisa.approximants import PHENOM_XAS, PHENOM_XHM, waveform_named
-from merganser.maximize.error_scale import ErrorScale
+from merganser.lisa.error_shapes import SCALE_PRIOR, SCALES
 from merganser.maximize.multistart import find_peaks, refit, start_at
 from tests import support
 from tests.support import BAND, DAY, SOURCE, fit_near, record, segment_of
@@ -30,9 +30,9 @@ def test_the_closed_form_is_the_mixture_of_gaussians(toy, rng):
     signals, identity = 0.3 * rng.standard_normal((3, len(data))), np.eye(len(data))
     each = [
         stats.multivariate_normal(data, identity + scale**2 * shapes.T @ shapes).logpdf(signals)
-        for scale in SCALES
+        for scale in (0, *SCALES)
     ]
-    expected = special.logsumexp(each + LOG_PRIOR[:, None], axis=0) - each[0]
+    expected = special.logsumexp(each[1:], b=SCALE_PRIOR[:, None], axis=0) - each[0]
     np.testing.assert_allclose(error.gain(signals), expected, atol=1e-8)
     axes = np.linalg.qr((signals[1:] - signals[0]).T).Q
     summarised = error.of_summaries(signals[0], axes)
@@ -65,10 +65,7 @@ def test_the_error_takes_the_bias_out_of_a_wrong_template(rng):
 def test_the_error_leaves_a_right_template_alone(rng):
     segment = segment_of(record([LOUD], rng))
     fit = refit(segment, fit_near(LOUD, segment))
-    start = start_at(segment, fit, support.default_prior(DAY))
-    scale = ErrorScale.at(start.simulate, start.position)
-    assert scale.weights[0] > 0.95
-    assert scale.widening(scale.tangent.around.located.source.chi_1) < 1.1
+    assert fit.error_odds < np.log(0.01)
     residual = segment.minus(fit.signal(segment))
     assert with_missing_harmonics(residual, fit) is residual
 

@@ -26,19 +26,28 @@ def truth_of(case):
     return {name: values[name] for name in COMPARED}
 
 
-def truth_quantiles(draws, truth):
-    """The share of draws below the truth, in the sky mode that comes nearest to it."""
+def _offsets(draws, truth):
+    """The draws less the truth, in the sky mode that comes nearest to it."""
     turn = (draws["ra"] - truth["ra"] + np.pi) % (2 * np.pi) - np.pi
     nearness = np.sin(draws["dec"]) * np.sin(truth["dec"])
     nearness += np.cos(draws["dec"]) * np.cos(truth["dec"]) * np.cos(turn)
     draws = draws.assign(ra=truth["ra"] + turn)
     draws = draws[draws["sky_mode"] == draws["sky_mode"][nearness.idxmax()]]
-    return {name: float(np.mean(draws[name] < value)) for name, value in truth.items()}
+    return {name: draws[name].to_numpy() - value for name, value in truth.items()}
 
 
-def worst_sigma(quantiles):
-    """It is infinite if the truth lies beyond every draw."""
-    return float(np.abs(stats.norm.ppf(list(quantiles.values()))).max())
+def truth_quantiles(draws, truth):
+    """The share of draws below the truth."""
+    return {name: float(np.mean(x < 0)) for name, x in _offsets(draws, truth).items()}
+
+
+def worst_sigma(draws, truth):
+    """By its quantile. A truth beyond every draw is at least as far as the last, by their width."""
+    sigmas = []
+    for x in _offsets(draws, truth).values():
+        by_rank = abs(stats.norm.ppf((np.sum(x < 0) + 0.5) / (len(x) + 1)))
+        sigmas.append(by_rank + np.abs(x).min() / x.std() * (x.min() > 0 or x.max() < 0))
+    return float(max(sigmas))
 
 
 def write_case(path, seed, number):

@@ -15,7 +15,7 @@ from merganser.lisa.frames import Angles, rotate
 from merganser.lisa.source import Binary, Source
 from tests import support
 from validation import nested_sampling
-from validation.mojito_cases import truth_of, truth_quantiles, worst_sigma, write_case
+from validation.mojito_cases import truth_of, worst_sigma, write_case
 
 #: SEED in the environment gives another campaign.
 SEED, SOURCES = int(os.environ.get("SEED", 20270110)), 20
@@ -45,9 +45,7 @@ def finished(files, folder, **options):
 
 def outcome(result, case):
     summary, truth = result.summary, truth_of(case)
-    sigma = (
-        worst_sigma(truth_quantiles(result.to_dataframe(), truth)) if result.posterior else np.nan
-    )
+    sigma = worst_sigma(result.to_dataframe(), truth) if result.posterior else np.nan
     weights = {x["name"]: round(x["weight"], 3) for x in summary["waveforms"] if x["weight"]}
     print(
         f"\n{case.stem}: {result.verdict}, SNR {summary['snr']:.0f}, {sigma:.1f} σ, {weights},",

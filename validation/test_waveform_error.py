@@ -51,7 +51,7 @@ def _record(findings, truth):
     draws = pd.DataFrame(variables | statistics)
     quantiles = truth_quantiles(draws, truth)
     widths = {name: np.ptp(draws[name].quantile([0.05, 0.95])) for name in list(truth)[:6]}
-    return record | {"quantiles": quantiles, "sigma": worst_sigma(quantiles), "widths": widths}
+    return record | {"quantiles": quantiles, "sigma": worst_sigma(draws, truth), "widths": widths}
 
 
 def figures(records):

@@ -78,8 +78,10 @@ def describe(simulated: Simulated, prior: Prior, orbit: Orbit, dominant_only: bo
 def mixed(parts: Sequence[tuple[str, Draws]], picks: Int[Host, " rows"]) -> Draws:
     """Each row from the waveform family that it picks, with that family's name."""
     names, each = zip(*parts, strict=True)
+    absent = {name: np.zeros(len(picks)) for x in each for name in x.statistics}
     variables, statistics = jax.tree.map(
-        lambda *columns: np.choose(picks, columns), *((x.variables, x.statistics) for x in each)
+        lambda *columns: np.choose(picks, columns),
+        *((x.variables, absent | x.statistics) for x in each),
     )
     space = max((each[i].space for i in np.unique(picks)), key=lambda x: x["phase"].period or 0)
     best = int(statistics["log_likelihood_ratio"].argmax())

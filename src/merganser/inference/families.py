@@ -25,6 +25,8 @@ from merganser.progress import Keep, Progress, forget, silent
 #: a peak that was missed or is wider, and its rough evidence the second.
 LEAST_LOG_WEIGHT, FIT_MARGIN, ROUGH_MARGIN = float(np.log(1e-3)), 10.0, 3.0
 ROUGH_DRAWS = 1024
+#: Waveform error is sampled if it weighs 1%, below which it moves no interval.
+LEAST_ERROR_LOG_WEIGHT = float(np.log(0.01))
 #: A named waveform does not fit if another family's best fit lies this much higher (nat).
 MOST_DEFICIT = 25.0
 
@@ -93,20 +95,37 @@ def _deficit(segment: Segment, named: Fit, best: Fit) -> Check:
 
 
 def _screened(segment: Segment, fits: list[Fit], plan: Plan, steps: Steps) -> list[Family]:
-    """Each test is dearer than the last: the best fit, the peaks' rough evidence, the posterior."""
-    least = fits[0].height + LEAST_LOG_WEIGHT - FIT_MARGIN
-    near = [fit for fit in fits if fit.height > least]
-    problems = [MergerProblem.find(segment, x, plan, Calls(), plan.effort, steps) for x in near]
+    """Each test is dearer than the last: the best fit, the peaks' rough evidence, the posterior.
+
+    Waveform error is one more hypothesis, in the family that it suits best.
+    """
+    inexact = Family(max(fits, key=lambda fit: fit.gain / 2 + fit.error_odds), inexact=True)
+    families = sorted([*map(Family, fits), inexact], key=lambda family: -family.height)
+    # The error's odds are good to about a nat, so they need no margin.
+    near = [
+        x
+        for x in families
+        if x.height - families[0].height
+        > (LEAST_ERROR_LOG_WEIGHT if x.inexact else LEAST_LOG_WEIGHT - FIT_MARGIN)
+    ]
+    plans = [replace(plan, inexact=x.inexact) for x in near]
+    problems = [
+        MergerProblem.find(segment, x.fit, own, Calls(), plan.effort, steps)
+        for x, own in zip(near, plans, strict=True)
+    ]
     rough = [_rough_evidence(problem, steps) for problem in problems]
     likely = np.array(rough) >= max(rough) + LEAST_LOG_WEIGHT - ROUGH_MARGIN
     # A family that fits worse must not stand in for a best fit that the prior shuts out.
     if any(check.name == PRIOR_OVERLAP for check in failures(problems[0].checks)):
-        likely = np.arange(len(near)) == 0
-    families = [
-        Family(fit, evidence, refine_merger(segment, fit, plan, steps, problem) if due else None)
-        for fit, evidence, problem, due in zip(near, rough, problems, likely, strict=True)
+        likely = np.array([x.fit is near[0].fit for x in near])
+    tried = [
+        x._replace(
+            rough=evidence,
+            findings=refine_merger(segment, x.fit, problem.plan, steps, problem) if due else None,
+        )
+        for x, evidence, problem, due in zip(near, rough, problems, likely, strict=True)
     ]
-    return families + list(map(Family, fits[len(near) :]))
+    return tried + [x for x in families if not any(x is other for other in near)]
 
 
 def _rough_evidence(problem: MergerProblem, steps: Steps) -> float:

@@ -39,7 +39,8 @@ class Findings:
 
     `stopped_by` names what ended the refinement, and `stop_note` says it in words. `unverified` is
     the reason why nothing could verify the posterior, if that is so. `fit` and `model` are those of
-    the family with the most weight. `widening` is what waveform error does to each variable.
+    the family with the most weight. `widening` is what waveform error does to each variable,
+    and `error_probability` its weight, where it was allowed for.
     """
 
     checks: list[Check]
@@ -54,6 +55,7 @@ class Findings:
     own_calls: Calls | None = None
     fit: Fit | None = None
     waveforms: tuple[Weighed, ...] = ()
+    error_probability: float | None = None
     widening: dict[str, float] = field(default_factory=dict)
 
     @property

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from jaxtyping import Float
-from scipy import special
 
 from merganser.arrays import Host
 from merganser.data.segment import Segment
@@ -61,7 +60,7 @@ class Plan:
     """What to infer, and how. A stored `model` and the user's `own` simulator are optional.
 
     The fit of a waveform that is known to be wrong is `confined` to the prior, however it pulls.
-    A `joint` posterior will be joined to its neighbours'.
+    A `joint` posterior will be joined to its neighbours'. An `inexact` waveform has an error.
     """
 
     prior: Prior
@@ -74,11 +73,12 @@ class Plan:
     families: tuple[Waveform, ...] = ()
     confined: bool = False
     joint: bool = False
+    inexact: bool = False
 
     @property
-    def inexact(self) -> bool:
-        """Whether waveform error is marginalised, as it is where no one family was named."""
-        return len(self.families) > 1
+    def named(self) -> bool:
+        """Whether there is one family, which is then taken as exact."""
+        return len(self.families) < 2
 
     @property
     def noisy(self) -> bool:
@@ -162,7 +162,7 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
             return peaks
 
         peaks = steps(Peaks, work, start.basis)
-        checks = fit_checks(fitted, peaks, plan.learned, not plan.noisy, rng)
+        checks = fit_checks(fitted, peaks, plan.learned, not plan.noisy, plan.named, rng)
         refines = not (own or plan.model)
         goals = [node_goal(segment, peaks, rng)] if refines else []
         simulator: Callable[[Host, bool], Simulated] = peaks.simulator
@@ -233,12 +233,10 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
         dominant_only = not (simulator.waveform.higher_modes or self.plan.own)
         draws = describe(simulated, self.prior, simulator.orbit, dominant_only)
         if simulator.error:
-            terms = simulator.error.terms(simulated.signal)
-            gain = special.logsumexp(terms, axis=1)
+            gain = simulator.error.gain(simulated.signal)
             draws.statistics.update(
                 log_likelihood_ratio=simulated.log_likelihood - gain,
                 waveform_error_gain=gain,
-                waveform_error_probability=-np.expm1(terms[:, 0] - gain),
             )
         return draws._replace(signals=self._signals(simulated)) if self.plan.joint else draws
 
@@ -257,6 +255,7 @@ class MergerProblem(Problem[Simulated, NeuralTarget]):
         """How many times wider the waveform's error makes each variable, at the highest peak."""
         simulator = self.peaks.simulator
         scale = ErrorScale.at(CountingSimulator(simulator), self.modes.peaks(simulator.atlas)[0])
+        scale = scale.with_mimicry()
         return {
             name: scale.widening(x)
             for name, x in self.describe(scale.tangent.around).variables.items()

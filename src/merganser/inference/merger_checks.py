@@ -12,7 +12,8 @@ from merganser.inference.refinement import PRIOR_OVERLAP
 from merganser.inference.residual_checks import AUTO_CURE, NAMED_CURE, residual_checks
 from merganser.inference.sequential_rounds import FIRST_WIDTH
 from merganser.likelihood.noise_models import NoiseSource, slack_around
-from merganser.likelihood.waveform_error import SCALES, WaveformError
+from merganser.likelihood.waveform_error import WaveformError
+from merganser.lisa.error_shapes import SCALES
 from merganser.lisa.source import Source
 from merganser.lisa.waveform import Waveform
 from merganser.maximize.multistart import Peaks
@@ -30,6 +31,7 @@ def fit_checks(
     peaks: Peaks,
     learned: NoiseSource | None,
     known_noise: bool,
+    named: bool,
     rng: np.random.Generator,
 ) -> list[Check]:
     """Whether the prior reaches the best fit, and then what that fit leaves in the data."""
@@ -59,7 +61,7 @@ def fit_checks(
         )
         slack = together([slack, rough.slack])
         checks += [_scale_check(error, np.asarray(around.signal[0]), simulator.waveform)]
-    cure = AUTO_CURE if error else NAMED_CURE
+    cure = NAMED_CURE if named else AUTO_CURE
     return checks + residual_checks(
         segment, residual, best.binary, simulator.waveform, arrival, slack, cure
     )

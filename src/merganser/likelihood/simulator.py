@@ -209,8 +209,8 @@ class Simulator(eqx.Module):
         angle = phase + np.outer(simulated.located.delay, self.rate)
         return np.asarray(response * (amplitude * np.exp(-1j * angle))[:, None])
 
-    def waveform_error(self, simulated: Simulated) -> WaveformError:
-        """Its prior, around the first of some simulations that have their factors."""
+    def error_shapes(self, simulated: Simulated) -> Float[Host, "shapes size"]:
+        """Those of the waveform, around the first of some simulations that have their factors."""
         binary, modes = simulated.located.source.take(0).binary, self.waveform.modes
         mode = np.repeat(np.arange(len(modes)), self.binning.counts)
         frequency = self.frequency / np.exp(float(_ringdown(binary)[0]))
@@ -223,7 +223,7 @@ class Simulator(eqx.Module):
         # Time and phase are free already. An error that traded with them would be far from linear.
         axes, orbit = np.linalg.qr(free.T).Q, shapes.kind == KINDS.index("orbit")
         white[orbit] -= white[orbit] @ axes @ axes.T
-        return WaveformError.of(white, np.asarray(self.data))
+        return white
 
     def place(self, sources: Source) -> Float[Host, "rows n"]:
         """The positions of many sources. Each costs a waveform, for its pivot."""

@@ -14,12 +14,9 @@ from jaxtyping import Float
 from scipy import special
 
 from merganser.arrays import Array, Host
-from merganser.lisa import error_shapes
+from merganser.lisa.error_shapes import SCALE_PRIOR, SCALES
 
 RANK = 96
-#: The first scale is no error at all, which has half of the prior.
-SCALES = np.append(0, error_shapes.SCALES)
-LOG_PRIOR = np.log(np.append(1, error_shapes.SCALE_PRIOR) / 2)
 
 
 class WaveformError(eqx.Module):
@@ -42,7 +39,7 @@ class WaveformError(eqx.Module):
         used = variance > 1e-12 * variance[0]
         axes = shapes.T @ mixing * used / np.sqrt(np.where(used, variance, 1))
         ratio = np.outer(SCALES**2, variance * used)
-        log_weight = LOG_PRIOR - np.log1p(ratio).sum(axis=1) / 2
+        log_weight = np.log(SCALE_PRIOR) - np.log1p(ratio).sum(axis=1) / 2
         return cls(axes, data @ axes, ratio / (1 + ratio), log_weight, np.zeros(RANK))
 
     def along(self, signal: Float[Array, "*rows size"]) -> Float[Array, "*rows rank"]:

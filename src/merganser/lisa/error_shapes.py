@@ -23,16 +23,19 @@ LAST_CENTRE, SPACING = 0.5, 1.15
 #: For each kind and width: the log of a bump's height at u = 0, and that log's slope in u.
 SIZES = np.array(
     [
-        [[-4.4, 7.0], [-3.7, -0.3], [-0.9, 0.4]],
-        [[-3.8, 7.6], [-2.6, 1.2], [-3.3, 0.7]],
-        [[-2.9, 6.8], [-2.0, 1.2], [-1.5, 0.7]],
-        [[-3.1, 7.2], [-2.5, 1.6], [-5.3, 2.8]],
-        [[-7.5, 17.4], [-5.5, 5.5], [-4.7, 1.0]],
+        [[-5.2, 10.8], [-3.5, 0.1], [-1.0, 0.4]],
+        [[-4.1, 8.3], [-2.8, 1.2], [-3.5, 0.7]],
+        [[-3.3, 7.4], [-2.3, 1.2], [-1.9, 0.4]],
+        [[-2.9, 5.7], [-5.3, -1.0], [-4.3, 3.1]],
+        [[-8.2, 15.8], [-5.8, 4.8], [-5.1, 0.8]],
     ]
 )
 #: All heights share one scale, which is log-normal. It differs this much between binaries.
 SCALES = np.geomspace(0.15, 10, 11)
 SCALE_PRIOR = special.softmax(-(np.log(SCALES) ** 2) / 2)
+#: Real errors look like a change of parameters more often than these shapes do. So there is such a
+#: change too, with this many times the variance that the shapes add to the parameters.
+MIMICRY = 3.0
 
 
 class Shapes(NamedTuple):

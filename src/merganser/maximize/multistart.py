@@ -53,7 +53,7 @@ RIVAL_DEPTH, RIVAL_DISTANCE = 15.0, 4.0
 class Fit:
     """A best fit. `gain` is twice its log-likelihood ratio: the SNR² that it explains.
 
-    Allowing for the waveform's error would add `error_gain` to its log evidence.
+    `error_odds` is the log Bayes factor of waveform error against none.
     """
 
     waveform: Waveform
@@ -66,8 +66,13 @@ class Fit:
     gain: float
     log_mass_error: float
     beat_its_images: bool
-    error_gain: float = 0.0
+    error_odds: float = -np.inf
     _signals: dict[tuple[Span, int], Host] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def error_gain(self) -> float:
+        """What allowing for waveform error, at even odds, adds to the log evidence."""
+        return float(np.logaddexp(0, self.error_odds) - np.log(2))
 
     @property
     def height(self) -> float:
@@ -216,12 +221,12 @@ def _from_images_with_error(simulate: CountingSimulator, best: Float[Host, " n"]
             simulate.allow(scale.posterior)
             best = maximize(simulate, _on_best_sheets(simulate, best[None], 1)).position[0]
             scale = ErrorScale.at(simulate, best)
-        simulate.allow(scale.posterior)
+        simulate.allow(scale.with_mimicry().posterior)
         maxima = _from_images(simulate, best)
         before, scale = scale, ErrorScale.at(simulate, best := maxima.position[0])
         if abs(scale.typical - before.typical) < SETTLED_SCALE * (1 + scale.typical):
             break
-    simulate.allow(scale.posterior)
+    simulate.allow(scale.with_mimicry().posterior)
     return maximize(simulate, maxima.position[maxima.cost < maxima.cost[0] + 2 * DEPTH])
 
 
@@ -309,7 +314,7 @@ def _best(simulate: CountingSimulator, maxima: Maxima, beat_its_images: bool) ->
         gain=2 * float(top.log_likelihood),
         log_mass_error=float(np.linalg.norm(maxima.factor[0, LOG_MASS])),
         beat_its_images=beat_its_images,
-        error_gain=ErrorScale.at(simulate, position).gain,
+        error_odds=ErrorScale.at(simulate, position).log_odds,
     )
 
 

@@ -40,7 +40,7 @@ def trace_profile(
     covariance = maxima.factor[0] @ maxima.factor[0].T
     along = np.linalg.cholesky(covariance[np.ix_(ALONG, ALONG)])
     directions = np.linalg.solve(along, covariance[ALONG]) * IN_PHASING
-    # Depths know nothing of a waveform's error, or of the sky, so they follow the peak's own widths.
+    # Depths know nothing of the sky or of waveform error, so they are scaled to the peak.
     probes = _profile(simulate, peak, peak + 0.1 * np.vstack([directions, -directions]))[1]
     temperature = max(float(np.median(probes % OUTSIDE)) / 0.005, 1)
     rivals = (maxima.position - peak)[maxima.cost < maxima.cost[0] + DEPTH, INTRINSIC]

@@ -46,12 +46,9 @@ def summarise(findings: Findings, snr: float) -> dict[str, Any]:
             each._asdict() | {"log_bayes_factor": _finite(each.log_bayes_factor)}
             for each in findings.waveforms
         ],
-        "waveform_error": {
-            "probability": float(draws.statistics["waveform_error_probability"].mean()),
-            "widening": findings.widening,
-        }
-        if findings.widening
-        else None,
+        "waveform_error": None
+        if findings.error_probability is None
+        else {"probability": findings.error_probability, "widening": findings.widening},
         "nan_log_densities": posterior and posterior.not_a_number,
         "rounds": findings.rounds,
         "refinement": {

@@ -128,7 +128,7 @@ class Planner:
         learned = OffSource(detections.off_source(group[0])) if off_source else population_of(noise)
         plan = replace(self.plan, learned=learned, joint=joint)
         residual = detections.around_all(group)
-        for merger in group if plan.inexact else ():
+        for merger in () if plan.named else group:
             residual = with_missing_harmonics(residual, merger.fit)
         tasks, whole = [], residual
         for merger in group:
