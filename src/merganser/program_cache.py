@@ -39,7 +39,7 @@ def use_own_cache() -> None:
         else:
             show(message, *where, **more)
 
-    warnings.showwarning = show_or_mend  # type: ignore[assignment]
+    warnings.showwarning = show_or_mend
 
 
 def stored(key: str, make: Callable[[], bytes | bytearray]) -> bytearray:

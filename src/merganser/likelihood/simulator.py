@@ -93,7 +93,7 @@ class Simulator(eqx.Module):
         # A face-on source overhead gives |A| = |E| = 3√2 |h · transfer|, times 4 in TDI 2.
         gain = 3 * np.sqrt(2) * 4.0**segment.instrument.second_generation
         overhead = gain * segment.instrument.transfer(nodes.frequency)
-        loudness = _loudness(basis.matrix)[:2].sum(axis=0)
+        loudness = _share(basis.matrix, binning.counts[0])[:2].sum(axis=0)
         return cls(
             binning=binning,
             coordinates=coordinates,
@@ -102,7 +102,7 @@ class Simulator(eqx.Module):
             start=np.array(span.start),
             frequency=nodes.frequency,
             inverse_carrier=1 / nodes.carrier,
-            sensitivity=(loudness * np.abs(overhead / nodes.carrier) ** 2)[: binning.counts[0]],
+            sensitivity=loudness * np.abs(overhead / nodes.carrier)[: len(loudness)] ** 2,
             mixing=segment.mixing,
             matrix=basis.matrix,
             data=basis.coordinates(segment.white),
@@ -123,7 +123,12 @@ class Simulator(eqx.Module):
 
     @property
     def loudness(self) -> Float[Array, "channels nodes"]:
-        return _loudness(self.matrix)
+        """The SNR² of a unit ratio at each node alone."""
+        return (self.matrix[:, : len(self.frequency)] ** 2).sum(axis=2)
+
+    @property
+    def share(self) -> Float[Host, "channels dominant_nodes"]:
+        return _share(self.matrix, self.binning.counts[0])
 
     def observe(self, position: Position, strain: Strain) -> Simulated:
         """One position, given the strain of its `waveform_binary` at `frequency`."""
@@ -263,9 +268,16 @@ class CountingSimulator:
         return self.on_device(positions, factors)
 
 
-def _loudness(matrix: Float[Array, "channels parts parts"]) -> Float[Array, "channels nodes"]:
-    """The SNR² of a unit ratio at each node."""
-    return (matrix[:, : matrix.shape[1] // 2] ** 2).sum(axis=2)
+def _share(
+    matrix: Float[Array, "channels parts parts"], count: int
+) -> Float[Host, "channels count"]:
+    """Each (2,2) node's part of the SNR² of a unit ratio at all of them.
+
+    One node's spline alone rings on past the edges of a gap, so its own SNR² would count a merger
+    that nobody heard.
+    """
+    rows = np.asarray(matrix)[:, :count]
+    return np.maximum(np.matvec(rows, rows.sum(axis=1)), 0)
 
 
 def waveform_binary(coordinates: Coordinates, position: Position) -> Binary:

@@ -148,7 +148,7 @@ class HostWaveform(Waveform):
     def traced(self, binary: Binary, grids: Grids) -> list[Strain]:
         kinds = [(float, float, float), *[(complex, float, float)] * len(self.higher_modes)]
         shapes = [
-            Strain(*(jax.ShapeDtypeStruct(grid.shape, kind) for kind in own))  # type: ignore[arg-type]
+            Strain(*(jax.ShapeDtypeStruct(grid.shape, kind) for kind in own))
             for grid, own in zip(grids, kinds, strict=True)
         ]
 

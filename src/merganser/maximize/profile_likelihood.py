@@ -83,8 +83,10 @@ def _profile(
     best = simulate(peak[None], factors=True).factors
     assert best
     nodes = simulator.binning.counts[0]
-    power = (np.abs(best.response * best.amplitude)[0] ** 2 * simulator.loudness).sum(axis=0)
-    power, rate = np.tile(power[:nodes], 2), np.asarray(simulator.rate[:nodes])
+    power = (np.abs(best.response * best.amplitude)[0, :, :nodes] ** 2 * simulator.share).sum(
+        axis=0
+    )
+    power, rate = np.tile(power, 2), np.asarray(simulator.rate[:nodes])
     # The time, the phase and the distance are free, and enter linearly.
     free = np.block([[rate, 0 * rate], [np.repeat(np.eye(2), nodes, axis=1)]])
     leash = np.diag([*LEASH**-2.0, 1e-12, 1e-12, 1e-12])

@@ -60,7 +60,7 @@ class WaveformEmulator:
             return sum(
                 jax.lax.complex(own.real @ splines, own.imag @ splines) * carrier
                 for own, (splines, carrier) in modes
-            )  # type: ignore[return-value]
+            )
 
         return self._compiled(expand)
 
