@@ -158,6 +158,7 @@ def test_an_approximant_that_cannot_be_used_is_refused_with_its_cause(capfd):
             families_of(load_settings(None, waveform=name))
 
 
+@pytest.mark.slow
 def test_a_model_in_the_time_domain_is_fitted_and_its_fast_likelihood_is_the_dense_one(rng):
     waveform = PHENOM_THM
     source = SOURCE._replace(luminosity_distance=2e5)

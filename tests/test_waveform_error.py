@@ -1,5 +1,7 @@
 """Waveform error: its closed form, and what it does to right and wrong templates."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -8,12 +10,14 @@ from merganser.data.mitigation import Gate
 from merganser.detection.detections import Detections, Setup
 from merganser.detection.global_refit import dismiss_own_bursts
 from merganser.detection.missing_harmonics import with_missing_harmonics
+from merganser.inference.families import analyse_merger
 from merganser.likelihood.waveform_error import RANK, WaveformError
 from merganser.lisa.approximants import PHENOM_XAS, PHENOM_XHM, waveform_named
 from merganser.lisa.error_shapes import SCALE_PRIOR, SCALES
-from merganser.maximize.multistart import find_peaks, refit, start_at
+from merganser.maximize.multistart import refit, start_at
 from tests import support
 from tests.support import BAND, DAY, SOURCE, fit_near, record, segment_of
+from tests.test_families import PLAN
 
 LOUD = SOURCE._replace(chi_1=0.7, mass_ratio=0.3, luminosity_distance=6e3)
 
@@ -46,20 +50,36 @@ def test_drawn_errors_scatter_around_the_fitted_one(toy, rng):
     assert error.fitted(0 * data) @ shapes[0] > shapes[0] @ shapes[0] / 2
 
 
-def worst_offset(segment, fit, inexact, rng):
-    """Of the masses and spins, in σ of the highest peak."""
-    peaks = find_peaks(start_at(segment, fit, support.default_prior(DAY)), rng, inexact)
-    mixture = peaks.modes.mixture
-    truth = peaks.simulator.place(LOUD._replace(phase=np.zeros(1)))[0]
-    return np.abs((truth - mixture.mean[0]) / np.linalg.norm(mixture.factor[0], axis=1))[:4].max()
-
-
 def test_the_error_takes_the_bias_out_of_a_wrong_template(rng):
     segment = segment_of(record([LOUD], rng, waveform=waveform_named("TEOBResumS")))
     fit = fit_near(LOUD, segment, PHENOM_XAS)
-    assert fit.error_gain > 50
-    assert worst_offset(segment, fit, False, rng) > 6
-    assert worst_offset(segment, fit, True, rng) < 3
+    start = start_at(segment, fit, support.default_prior(DAY))
+    scale = ErrorScale.at(start.simulate, start.position).with_mimicry()
+    values = np.array(scale.tangent.around.located.source.binary)
+    slopes = (values[:, 1:] - values[:, :1]) / scale.tangent.step.T
+
+    def worst(mean, covariance):
+        offset = values[:, 0] + slopes @ mean - LOUD.binary
+        return np.abs(offset / np.sqrt(np.diag(slopes @ covariance @ slopes.T))).max()
+
+    assert fit.error_odds > 50
+    assert worst(0 * scale.mean[0], scale.exact_covariance) > 6
+    assert worst(scale.weights @ scale.mean, np.tensordot(scale.weights, scale.covariance, 1)) < 3
+
+
+@pytest.mark.slow
+def test_a_signal_of_another_family_passes_with_its_error_and_fails_without(rng):
+    segment = segment_of(record([LOUD], rng, waveform=waveform_named("TEOBResumS")))
+    fit = fit_near(LOUD, segment, PHENOM_XAS)
+    named, auto = (
+        analyse_merger(segment, fit, replace(PLAN, families=families), rng)
+        for families in [(PHENOM_XAS,), (PHENOM_XAS, PHENOM_D)]
+    )
+    assert (named.verdict, "--waveform auto" in " ".join(named.reasons)) == ("failed", True)
+    assert (auto.verdict, auto.error_probability) == ("passed", pytest.approx(1))
+    assert auto.widening["chi_1"] > 3
+    draws = auto.posterior.draws.variables
+    assert not support.outside({k: np.mean(draws[k] < x) for k, x in LOUD.binary._asdict().items()})
 
 
 def test_the_error_leaves_a_right_template_alone(rng):

@@ -221,11 +221,12 @@ def _from_images_with_error(simulate: CountingSimulator, best: Float[Host, " n"]
             simulate.allow(scale.posterior)
             best = maximize(simulate, _on_best_sheets(simulate, best[None], 1)).position[0]
             scale = ErrorScale.at(simulate, best)
-        simulate.allow(scale.with_mimicry().posterior)
+        simulate.allow(scale.posterior)
         maxima = _from_images(simulate, best)
         before, scale = scale, ErrorScale.at(simulate, best := maxima.position[0])
         if abs(scale.typical - before.typical) < SETTLED_SCALE * (1 + scale.typical):
             break
+    # With mimicry a peak is so flat that the error would drift with it, so that comes last.
     simulate.allow(scale.with_mimicry().posterior)
     return maximize(simulate, maxima.position[maxima.cost < maxima.cost[0] + 2 * DEPTH])
 
