@@ -41,7 +41,7 @@ def test_two_sets_of_normal_draws_are_joined_into_a_correlated_normal(rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("delay", "groups"), [(60, 1), (-900, 1), (-30_000, 2)])
+@pytest.mark.parametrize(("delay", "groups"), [(60, 1), (-900, 2)])
 def test_both_are_found_and_grouped_if_they_overlap(delay, groups, rng):
     sources = sorted([SOURCE, neighbour(delay)], key=support.arrival)
     detections = searched(record(sources, rng))

@@ -12,8 +12,9 @@ from merganser.detection.global_refit import dismiss_own_bursts
 from merganser.detection.missing_harmonics import with_missing_harmonics
 from merganser.inference.families import analyse_merger
 from merganser.likelihood.waveform_error import RANK, WaveformError
-from merganser.lisa.approximants import PHENOM_XAS, PHENOM_XHM, waveform_named
+from merganser.lisa.approximants import PHENOM_D, PHENOM_XAS, PHENOM_XHM, waveform_named
 from merganser.lisa.error_shapes import SCALE_PRIOR, SCALES
+from merganser.maximize.error_scale import ErrorScale
 from merganser.maximize.multistart import refit, start_at
 from tests import support
 from tests.support import BAND, DAY, SOURCE, fit_near, record, segment_of
