@@ -177,7 +177,7 @@ def test_a_failure_with_no_remedy_keeps_its_posterior_and_no_reference_means_unv
 
 
 def test_a_run_with_remedies_resumes_from_its_steps(tmp_path, monkeypatch):
-    monkeypatch.setattr(mixing, "MARGIN", 8.0)
+    monkeypatch.setattr(mixing, "MARGIN", 4.0)
     monkeypatch.setattr(mixing, "SLOW", 1.0)
     budget = {"adaptations": 2, "chain_length": 256}
     whole = run(keep=Checkpoints(tmp_path), **budget)

@@ -1,5 +1,7 @@
 """How the noise's level changes with time, from the data themselves."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import fft, ndimage, special
@@ -23,37 +25,39 @@ def estimate_drift(segment: Segment, anchor: float, subtracted: bool) -> Drift |
     The highest band measures best, so the others follow it unless their data object. An inspiral
     would pass for noise, so until the mergers are `subtracted` only that band's quiet bins count.
     """
-    span, spectrum = segment.span, segment.fourier(segment.white)[:2]
-    size = round(BLOCK / span.cadence)
-
-    def blocks(series: Host) -> Host:
-        return series[..., : span.size - span.size % size].reshape(*series.shape[:-1], -1, size)
-
-    whole = ~blocks(segment.missing).any(axis=1)
-    if len(times := blocks(span.times).mean(axis=1)[whole]) < SHORTEST:
+    whole = ~_blocks(segment.missing, segment).any(axis=1)
+    if len(times := _blocks(segment.span.times, segment).mean(axis=1)[whole]) < SHORTEST:
         return None
-    log_level = np.zeros((3, len(times)))
-    if not subtracted:
-        frequency = fft.rfftfreq(size, span.cadence)
-        used = (segment.gain_at(frequency)[0] > 0) & (frequency > 0.2 * segment.band[1])
-        each = fft.rfft(blocks(fft.irfft(spectrum)[:, : span.size])[:, whole] * np.hanning(size))
-        if used.any():
-            log_level[:] = _piecewise_linear(
-                times, np.log(np.quantile((np.abs(each[..., used]) ** 2).sum(axis=0), 0.25, axis=1))
-            )
-    bands = Drift.bands(segment.frequency) * (segment.gain[0] > 0)
-    for count, number in enumerate(
-        np.flatnonzero(bands.max(axis=1) > 0.5)[::-1] if subtracted else ()
-    ):
-        series = fft.irfft(spectrum * np.sqrt(bands[number]))[:, : span.size]
-        power = np.log((blocks(series) ** 2).sum(axis=(0, 2))[whole])
-        log_level[number if count else slice(None)] += _piecewise_linear(
-            times, power - log_level[number]
-        )
+    spectrum, log_level = segment.fourier(segment.white)[:2], np.zeros((3, len(times)))
+    powers = _band_powers(spectrum, segment) if subtracted else _quiet_power(spectrum, segment)
+    for count, (band, power) in enumerate(powers):
+        own = _piecewise_linear(times, np.log(power[whole]) - log_level[band])
+        log_level[band if count else slice(None)] += own
     if not log_level.any():
         return None
-    drift = Drift(times, log_level)
-    return Drift(times, drift.log_level - drift(np.array([anchor])))
+    return Drift(times, log_level - Drift(times, log_level)(np.array([anchor])))
+
+
+def _band_powers(spectrum: Host, segment: Segment) -> Iterator[tuple[int, Float[Host, " blocks"]]]:
+    """Of each band that the segment has, the highest first."""
+    bands = Drift.bands(segment.frequency) * (segment.gain[0] > 0)
+    for band in np.flatnonzero(bands.max(axis=1) > 0.5)[::-1]:
+        series = fft.irfft(spectrum * np.sqrt(bands[band]))
+        yield band, (_blocks(series, segment) ** 2).sum(axis=(0, 2))
+
+
+def _quiet_power(spectrum: Host, segment: Segment) -> Iterator[tuple[int, Float[Host, " blocks"]]]:
+    """The lower quartile over the high frequencies, of which a chirp holds few at a time."""
+    blocks = _blocks(fft.irfft(spectrum), segment)
+    frequency = fft.rfftfreq(size := blocks.shape[-1], segment.span.cadence)
+    if (used := (segment.gain_at(frequency)[0] > 0) & (frequency > 0.2 * segment.band[1])).any():
+        power = np.abs(fft.rfft(blocks * np.hanning(size))[..., used]) ** 2
+        yield -1, np.quantile(power.sum(axis=0), 0.25, axis=1)
+
+
+def _blocks(series: Host, segment: Segment) -> Host:
+    count, size = segment.span.size, round(BLOCK / segment.span.cadence)
+    return series[..., : count - count % size].reshape(*series.shape[:-1], -1, size)
 
 
 def _piecewise_linear(times: Float[Host, " n"], values: Float[Host, " n"]) -> Float[Host, " n"]:

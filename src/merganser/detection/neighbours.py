@@ -11,7 +11,7 @@ from merganser.detection.detections import Detections, Merger
 from merganser.detection.vetoes import DETECTION_SNR
 from merganser.lisa.waveform import cutoff_frequency
 from merganser.maximize.multistart import Fit, refit
-from merganser.maximize.overlap import shared_variance, slopes_of
+from merganser.maximize.overlap import Slopes, marginalising, shared_variance, slopes_of
 
 #: Mergers are sampled together if holding one would hide this share of a variance: 5% of a width.
 LEAST_SHARED = 0.1
@@ -48,7 +48,7 @@ def fit_together(segment: Segment, fits: Sequence[Fit]) -> list[Fit]:
         before = _cost(_less(segment, fits[1:]), fits[0])
         for i, fit in enumerate(fits):
             others = fits[:i] + fits[i + 1 :]
-            fits[i] = refit(allowing_for(_less(segment, others), others), fit)
+            fits[i] = refit(_less(segment, others).allowing(_slopes(segment, others)), fit)
         if number and _cost(_less(segment, fits[1:]), fits[0]) > before - 5:
             break
     for i, fit in enumerate(fits):
@@ -56,9 +56,15 @@ def fit_together(segment: Segment, fits: Sequence[Fit]) -> list[Fit]:
     return fits
 
 
-def allowing_for(segment: Segment, others: Sequence[Fit]) -> Segment:
-    """With the errors of some fits, which are subtracted already, marginalised to first order."""
-    return segment.allowing(np.concatenate([slopes_of(x, segment) for x in others], axis=1))
+def allowing_for(segment: Segment, own: Fit, others: Sequence[Fit]) -> Segment:
+    """With the errors of other fits, which are subtracted already, marginalised to first order."""
+    return segment.allowing(
+        marginalising(segment, slopes_of(own, segment), _slopes(segment, others))
+    )
+
+
+def _slopes(segment: Segment, fits: Sequence[Fit]) -> Slopes:
+    return np.concatenate([slopes_of(fit, segment) for fit in fits], axis=1)
 
 
 def groups_of(detections: Detections) -> list[list[Merger]]:

@@ -14,7 +14,8 @@ from merganser.sampling.diagnostics import convergence
 OVERSAMPLING, LEAST_DRAWS = 2, 128
 #: Chains run until they beat the checks by this much, for reweighting will cost a little.
 MARGIN, R_HAT_GOAL = 1.25, 0.007
-#: Chains should adapt further if they need so many times a first run, and twice the present one.
+#: Chains should adapt further if they need so many times a first run, and a third as many
+#: times the present one.
 SLOW = 12.0
 #: A length counts at most so many kept draws, so that asking for more does not use it up.
 MOST_COUNTED = 512
@@ -60,7 +61,7 @@ class Sampled(NamedTuple):
 
     def goals(self, adaptations: int) -> list[Check]:
         """Each further adaptation waits for a run four times as long, which has more to show it."""
-        slow = at_most("slow_mixing", self.shortfall, max(SLOW / self.thinning, 2))
+        slow = at_most("slow_mixing", self.shortfall, SLOW / min(self.thinning, 3))
         due = self.thinning >= 4 ** (adaptations - 1)
         return [*[slow] * due, at_most("shortfall", self.shortfall, 1)]
 

@@ -35,7 +35,7 @@ GENERATIONS: dict[object, Generation] = {1.5: "1.5", 2: "2"}
 TIME_TOLERANCE = 7200.0
 LONGEST_WARNING = 31 * DAY
 TRANSIENT_NOTE = "From {:.0f} to {:.0f} s the data hold a transient, which counts as a gap."
-NOISE_FREE_NOTE = "The data hold no noise, so this is the zero-noise posterior under {}."
+NOISE_FREE_NOTE = "The data hold no noise, so this is the zero-noise posterior."
 
 
 def load_detections(data: Data, settings: Settings) -> Detections:
@@ -114,13 +114,7 @@ def detections_of(
         drifts=noise.learn == "nothing",
     )
     detections = Detections(recording, setup, extent)
-    if noise_free:
-        given = noise.model in ("table", "from_file")
-        detections.notes += [
-            NOISE_FREE_NOTE.format(
-                "the given spectrum" if given else "the instrument's analytic spectrum"
-            )
-        ]
+    detections.notes += [NOISE_FREE_NOTE] * noise_free
     (start, end), times = merger_times(detections, settings), settings.prior.coalescence_time
     if isinstance(times, Entry) and not settings.model and (times.high < start or times.low > end):
         raise InputError(

@@ -17,6 +17,7 @@ from merganser.inference.findings import Findings
 from merganser.inference.joint import join
 from merganser.inference.merger import Plan
 from merganser.inference.own_simulator import OwnSimulator
+from merganser.inference.problem import Effort
 from merganser.inference.remedies import Budget
 from merganser.likelihood.noise_models import OffSource
 from merganser.maximize.multistart import Fit
@@ -52,20 +53,16 @@ class Job:
         rng, effort = np.random.default_rng(self.seed), self.tasks[0].plan.effort
         wanted = effort.effective_samples
 
+        def one(task: Task, effort: Effort) -> Findings:
+            plan = replace(task.plan, effort=effort)
+            return analyse_merger(task.segment, task.fit, plan, rng, progress, keep)
+
         def each(margin: float) -> list[tuple[Segment, Findings]]:
             more = replace(effort, effective_samples=round(margin * wanted))
-            return [
-                (
-                    x.segment,
-                    analyse_merger(
-                        x.segment, x.fit, replace(x.plan, effort=more), rng, progress, keep
-                    ),
-                )
-                for x in self.tasks
-            ]
+            return [(task.segment, one(task, more)) for task in self.tasks]
 
         if not self.whole:
-            return [findings for _, findings in each(1)]
+            return [one(self.tasks[0], effort)]
         found = join(self.whole, each(JOINT_MARGIN), wanted, rng)
         failed = [check for findings in found for check in failures(findings.checks)]
         if {check.name for check in failed} != {"effective_sample_size"}:
@@ -134,7 +131,9 @@ class Planner:
         for merger in group:
             segment, whole = residual.plus(merger.signal), whole.plus(merger.signal)
             if joint:
-                segment = allowing_for(segment, [x.fit for x in group if x is not merger])
+                segment = allowing_for(
+                    segment, merger.fit, [x.fit for x in group if x is not merger]
+                )
             tasks.append(Task(segment, merger.fit, plan))
         return Job(tuple(tasks), self.settings.seed, whole if joint else None)
 
