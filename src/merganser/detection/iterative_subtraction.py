@@ -242,7 +242,8 @@ class IterativeSubtraction:
                 hosts = [
                     m
                     for m in self.detections.mergers
-                    if abs(m.fit.arrival - fit.arrival) < core_of(m.fit)
+                    if min(abs(m.fit.arrival - fit.arrival), abs(m.fit.arrival - time))
+                    < core_of(m.fit)
                 ]
                 if not hosts:
                     return self._add_merger(fit, window)

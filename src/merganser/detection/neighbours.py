@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from merganser.data.segment import Segment
 from merganser.detection.detections import Detections, Merger
+from merganser.detection.misfit import Misfit
 from merganser.detection.vetoes import DETECTION_SNR
 from merganser.lisa.waveform import cutoff_frequency
 from merganser.maximize.multistart import Fit, refit
@@ -29,7 +30,7 @@ def could_be_neighbour(host: Fit, other: Fit) -> bool:
 
 
 def as_neighbour(segment: Segment, host: Fit, other: Fit) -> tuple[Fit, Fit] | None:
-    """Both fits, made together, if the other beats the host's own waveform error.
+    """Both fits, made together, if the other beats the host's waveform error and its slack.
 
     `segment` holds both signals. The other was fitted to what the host's left.
     """
@@ -38,7 +39,9 @@ def as_neighbour(segment: Segment, host: Fit, other: Fit) -> tuple[Fit, Fit] | N
     alone = _cost(segment, host) - host.error_gain
     fits = fit_together(segment, [host, other])
     gain = alone - _cost(_less(segment, fits[1:]), fits[0]) + max(x.error_gain for x in fits)
-    return (fits[0], fits[1]) if 2 * min(gain, fits[1].gain / 2) > DETECTION_SNR**2 else None
+    slack = Misfit.of(fits[0], _less(segment, fits[1:])).trigger_slack(np.array([fits[1].arrival]))
+    beyond = np.sqrt(max(fits[1].gain, 0)) - slack[0]
+    return (fits[0], fits[1]) if min(np.sqrt(max(2 * gain, 0)), beyond) > DETECTION_SNR else None
 
 
 def fit_together(segment: Segment, fits: Sequence[Fit]) -> list[Fit]:

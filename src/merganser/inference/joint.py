@@ -46,9 +46,11 @@ def join(
         "joint_efficiency",
         least,
         LEAST_EFFICIENCY,
-        "These mergers depend on each other too strongly to be joined. Narrow [prior], or raise "
-        "[sampler] effective_samples.",
+        "These mergers depend on each other too strongly to be joined, and no setting mends that. "
+        "Each one's draws allow only roughly for the other.",
     )
+    if not joint.passed:
+        return [replace(x, checks=[*x.checks, joint]) for x in each]
     return [
         _taken(findings, own, [joint, check], effective_samples)
         for findings, own, check in zip(each, rows, checks, strict=True)

@@ -99,7 +99,7 @@ class RunFolder:
         segment, posterior, signal = task.segment, findings.posterior, task.fit.signal(task.segment)
         summary, truth = summarise(findings, task.fit.snr) | self._setting(task), None
         summary["notes"] += _drift_notes(segment)
-        summary["notes"] += [JOINT_NOTE] * task.plan.joint
+        summary["notes"] += [JOINT_NOTE] * (task.plan.joint and findings.verdict == "passed")
         for entry in summary["mergers"]:
             if other := others.get(entry["time"]):
                 entry |= {"folder": other.folder.name, "verdict": other.verdict}
