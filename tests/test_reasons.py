@@ -70,7 +70,7 @@ def test_a_named_waveform_that_lacks_modes(run, rng):
 
 def test_a_network_that_is_too_small(run, rng):
     data = record([SOURCE], rng, waveform=PHENOM_D)
-    small = {"network": {"location_degree": 1, "location_width": 2}, "training": {"max_rounds": 1}}
+    small = {"network": {"location_degree": 1, "location_width": 4}, "training": {"max_rounds": 1}}
     assert_fails(run(data, **small), "importance_efficiency", "--likelihood exact")
     assert run(data, likelihood="exact", **small).verdict == "passed"
 

@@ -184,6 +184,9 @@ class IterativeSubtraction:
 
     def _fit(self, window: Segment, trigger: Trigger) -> Fit:
         fit, waveform = first_fit(window, trigger, self.prior), self.detections.setup.waveform
+        if is_in_every_arm(fit, window):
+            # What a slipped cycle leaves would pass for higher modes, which then hold it there.
+            fit = across_gaps(window, fit)
         if waveform not in (None, fit.waveform):
             fit = refit(window, fit, waveform)
         if is_in_every_arm(fit, window):
